@@ -1,0 +1,3 @@
+from gatepost.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The signed log: writer, keys, verifier and index."""

@@ -1,0 +1,1 @@
+"""A module per command group: parse, call, print."""

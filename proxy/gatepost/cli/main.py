@@ -1,0 +1,77 @@
+"""The entry point: loads only the command that was asked for, and reports errors as one message."""
+
+import importlib
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gatepost import __version__
+from gatepost.errors import GatepostError
+from gatepost.text import inert
+
+# Each module's `app` holds these commands. Clients time out on a slow start, so `run` loads one.
+MODULES = {
+    "demo": ["demo"],
+    "wrap": ["wrap", "unwrap"],
+    "run": ["run"],
+    "serve": ["serve"],
+    "init": ["init"],
+    "check": ["check"],
+    "doctor": ["doctor"],
+    "use": ["list", "call"],
+    "scan": ["scan"],
+    "console": ["console"],
+    "login": ["login"],
+    "pins": ["pins"],
+    "policy": ["policy"],
+    "approvals": ["approvals"],
+    "labels": ["labels"],
+    "audit": ["audit"],
+    "keys": ["keys"],
+}
+GROUPS = {"pins", "policy", "approvals", "labels", "audit", "keys"}
+INTERRUPTED = 130
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gatepost {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Guard MCP servers: pinned tools, Rego policy, redaction, rate limits and a signed audit log.
+
+    Example: gatepost run -- npx -y @modelcontextprotocol/server-filesystem ~/docs
+    """
+
+
+def build(wanted: str | None = None) -> typer.Typer:
+    app = typer.Typer(name="gatepost", no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in [name for name, commands in MODULES.items() if wanted in commands] or MODULES:
+        module = importlib.import_module(f"gatepost.cli.{name}")
+        app.add_typer(module.app, name=name if name in GROUPS else None)
+    return app
+
+
+def main() -> None:
+    try:
+        try:
+            build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="gatepost")
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (GatepostError, OSError) as error:
+        print("gatepost: " + inert(str(error), keep="\n"), file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, GatepostError) else 1)

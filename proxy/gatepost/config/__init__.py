@@ -1,0 +1,1 @@
+"""The config file's model, secret references and profiles."""

@@ -1,0 +1,1 @@
+"""Facing clients: stdio, HTTP, sessions and sign-in."""

@@ -1,0 +1,1 @@
+"""One short file per step of the pipeline. No guard imports another."""

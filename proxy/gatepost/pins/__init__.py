@@ -1,0 +1,1 @@
+"""Digests, diffs, the scanner and the lock file."""

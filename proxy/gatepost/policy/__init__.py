@@ -1,0 +1,1 @@
+"""Rego engines, facts, and the tools for policy authors."""

@@ -1,0 +1,1 @@
+"""State that processes share: SQLite or Redis behind one interface."""

@@ -1,0 +1,1 @@
+"""Facing servers: transports, eras, the pool and sign-in."""

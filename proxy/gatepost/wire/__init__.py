@@ -1,0 +1,1 @@
+"""JSON-RPC, framing, revisions and the translation between them. No I/O."""

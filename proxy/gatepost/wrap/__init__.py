@@ -1,0 +1,1 @@
+"""Finding and rewriting desktop clients' config files."""
