@@ -49,3 +49,12 @@ class Store(Protocol):
     async def ping(self) -> None: ...
 
     async def close(self) -> None: ...
+
+
+def key_bytes(key: str) -> bytes:
+    """A key may be a server's name for a tool, lone surrogates and all."""
+    return key.encode(errors="surrogatepass")
+
+
+def key_text(key: bytes) -> str:
+    return key.decode(errors="surrogatepass")
