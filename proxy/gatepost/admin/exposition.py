@@ -1,0 +1,107 @@
+"""Writes the counters, and what the store holds now, in Prometheus's text format."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from gatepost import __version__
+from gatepost.admin.metrics import Histogram, Metrics, Pair
+from gatepost.config.model import Config
+from gatepost.pipeline.refusal import Code
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+HOLD_REASONS = ("changed", "pending", "poisoned", "duplicate")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What one scrape read from the store."""
+
+    held: Counter[Pair]  # by upstream and reason
+    approvals: int
+
+
+@dataclass(eq=False)
+class Scrape(Collector):
+    config: Config
+    metrics: Metrics
+    audit_up: bool
+    stored: Stored | None  # None while the store is down: unknown is not zero
+
+    def text(self) -> bytes:
+        registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        return generate_latest(registry)
+
+    def collect(self) -> Iterator[Metric]:
+        metrics = self.metrics
+        yield _counter(
+            "calls", "Rounds of requests, by how they ended.", "upstream method tool outcome", metrics.calls
+        )
+        yield _counter(
+            "refusals",
+            "Requests refused, by cause.",
+            "upstream code",
+            self._zeros(get_args(Code)) | metrics.refusals,
+        )
+        yield _counter(
+            "observed_refusals", "Refusals that observe mode let through.", "upstream code", metrics.observed
+        )
+        yield _counter("redactions", "Values masked in results.", "upstream kind", metrics.redactions)
+        yield _counter("audit_errors", "Failed writes to the audit log.", "", {(): metrics.audit_errors})
+        yield _histogram("call_duration", "Time from a request to its response.", metrics.durations)
+        yield _histogram(
+            "overhead", "The part of a call not spent waiting for the server.", metrics.overheads
+        )
+        yield _gauge(
+            "upstream_up",
+            "1 if the last attempt to reach the upstream worked.",
+            "upstream",
+            {(name,): up for name, up in metrics.up.items()},
+        )
+        yield _gauge("sessions", "Open client sessions.", "", {(): metrics.sessions()})
+        yield _gauge("audit_up", "1 if the audit log can be written.", "", {(): self.audit_up})
+        yield _gauge("store_up", "1 if the store answers.", "", {(): self.stored is not None})
+        yield _gauge("start_time_seconds", "When the counters were zero.", "", {(): metrics.started})
+        yield _gauge("info", "The version and mode.", "version mode", {(__version__, self.config.mode): 1})
+        if self.stored:
+            held = self._zeros(HOLD_REASONS) | self.stored.held
+            yield _gauge("pins_held", "Definitions held for review.", "upstream reason", held)
+            yield _gauge("approvals_pending", "Calls waiting for a grant.", "", {(): self.stored.approvals})
+
+    def _zeros(self, values: Sequence[str]) -> dict[Pair, int]:
+        """rate() and increase() miss the first event of a series that is born at 1."""
+        upstreams = [*self.config.upstreams, *self.metrics.up]
+        return {(upstream, value): 0 for upstream in upstreams for value in values}
+
+
+def _counter(name: str, meaning: str, labels: str, series: Mapping[Any, float]) -> Metric:
+    return _fill(CounterMetricFamily(f"gatepost_{name}", meaning, labels=labels.split()), series)
+
+
+def _gauge(name: str, meaning: str, labels: str, series: Mapping[Any, float]) -> Metric:
+    return _fill(GaugeMetricFamily(f"gatepost_{name}", meaning, labels=labels.split()), series)
+
+
+def _fill(family: CounterMetricFamily | GaugeMetricFamily, series: Mapping[Any, float]) -> Metric:
+    for labels, value in series.items():
+        family.add_metric(labels, value)
+    return family
+
+
+def _histogram(name: str, meaning: str, series: Mapping[Pair, Histogram]) -> Metric:
+    family = HistogramMetricFamily(f"gatepost_{name}_seconds", meaning, labels=["upstream", "method"])
+    for labels, histogram in series.items():
+        bounds = [*map(floatToGoString, histogram.bounds), "+Inf"]
+        family.add_metric(
+            labels, list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
+        )
+    return family

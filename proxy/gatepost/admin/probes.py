@@ -1,0 +1,52 @@
+"""/metrics, /healthz and /readyz: what machines ask, without a token."""
+
+import asyncio
+from collections import Counter
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from gatepost.admin.exposition import CONTENT_TYPE, Scrape, Stored
+from gatepost.admin.services import Services
+from gatepost.errors import GatepostError
+
+# A store that hangs must not outlast the prober's own timeout.
+STORE_SECONDS = 2.0
+
+
+async def problems(services: Services) -> list[str]:
+    """Why this gateway should be sent no traffic."""
+    found = ["draining"] if services.draining else []
+    try:
+        await asyncio.wait_for(services.store.ping(), STORE_SECONDS)
+    except (GatepostError, TimeoutError):
+        found.append("the store is failing")
+    if not services.audit.healthy():
+        found.append("the audit log is failing")
+    return found
+
+
+class Probes:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    async def healthz(self, request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readyz(self, request: Request) -> Response:
+        if found := await problems(self._services):
+            return PlainTextResponse(f"not ready: {'; '.join(found)}\n", 503)
+        return PlainTextResponse("ok\n")
+
+    async def metrics(self, request: Request) -> Response:
+        services = self._services
+        try:
+            stored = await asyncio.wait_for(self._stored(), STORE_SECONDS)
+        except (GatepostError, TimeoutError):
+            stored = None
+        scrape = Scrape(services.config, services.metrics, services.audit.healthy(), stored)
+        return Response(scrape.text(), media_type=CONTENT_TYPE)
+
+    async def _stored(self) -> Stored:
+        held = Counter((item.upstream, str(item.reason)) for item in await self._services.pins.held())
+        return Stored(held, len(await self._services.approvals.pending()))
