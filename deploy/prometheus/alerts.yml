@@ -1,0 +1,79 @@
+# Alerts for Gatepost. `promtool test rules alerts_test.yml` tests them; docs/monitoring.md explains them.
+groups:
+  - name: gatepost
+    rules:
+      # increase() cannot see what a series held at its first sample. So a series under five minutes
+      # old counts whole, unless it is only new to Prometheus: an old process that was not being scraped.
+      - record: instance:gatepost_seen_from_zero:5m
+        expr: |
+          max by (job, instance) (time() - gatepost_start_time_seconds < 300)
+          or max by (job, instance) (gatepost_start_time_seconds offset 5m)
+
+      - record: upstream:gatepost_calls:increase5m
+        expr: |
+          sum by (job, upstream) (
+            (gatepost_calls_total unless gatepost_calls_total offset 5m)
+              and on (job, instance) instance:gatepost_seen_from_zero:5m
+            or increase(gatepost_calls_total[5m])
+          )
+
+      - record: upstream:gatepost_refusals:increase5m
+        expr: |
+          sum by (job, upstream) (
+            (gatepost_refusals_total unless gatepost_refusals_total offset 5m)
+              and on (job, instance) instance:gatepost_seen_from_zero:5m
+            or increase(gatepost_refusals_total[5m])
+          )
+
+      # Replicas share the pins, hence max and not sum.
+      - alert: GatepostRugPull
+        expr: max by (job, upstream, reason) (gatepost_pins_held{reason=~"changed|poisoned"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.upstream }} has {{ $value }} {{ $labels.reason }} definition(s) on hold"
+          action: Read `gatepost pins diff`. Approve a change that you expected; otherwise remove the server.
+
+      - alert: GatepostRefusalSpike
+        expr: |
+          upstream:gatepost_refusals:increase5m >= 20
+          and upstream:gatepost_refusals:increase5m > 0.2 * upstream:gatepost_calls:increase5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Over a fifth of calls to {{ or $labels.upstream "unknown tools" }} are being refused'
+          action: Find the caller and the reason under Calls in the console. Fix the rule, or stop the agent.
+
+      - alert: GatepostUpstreamDown
+        expr: min by (job, upstream) (gatepost_upstream_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.upstream }} cannot be reached"
+          action: Run `gatepost doctor`, which starts the server and says what is wrong.
+
+      - alert: GatepostAuditFailing
+        expr: |
+          max by (job, instance) (
+            gatepost_audit_up == 0
+            or increase(gatepost_audit_errors_total[5m]) > 0
+            or gatepost_audit_errors_total > 0 and time() - gatepost_start_time_seconds < 300
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has failed to write its audit log"
+          action: Free space in the state folder or mend its permissions, then run `gatepost audit verify`.
+
+      - alert: GatepostStoreDown
+        expr: gatepost_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store, and refuses the calls that need it"
+          action: Check the Redis named by `store`, or the disk of the state folder.
+
+      - alert: GatepostDown
+        expr: up{job="gatepost"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer on its admin port"
+          action: Read the process's stderr. `gatepost check` finds a config or policy that stops the start.
