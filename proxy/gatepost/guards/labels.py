@@ -1,0 +1,40 @@
+"""Shows the policy what a caller did before, and remembers what it does now."""
+
+from gatepost.config.model import Config
+from gatepost.pipeline.call import Call, Listing
+from gatepost.pipeline.guard import Guard
+from gatepost.policy.labels import LabelBook
+from gatepost.store.base import Store
+
+
+class LabelLookup(Guard):
+    failure = "store_unavailable"
+    advisory = True
+    judged_only = False  # a label may hide the prompt that a completion names
+
+    def __init__(self, store: Store) -> None:
+        self._book = LabelBook(store)
+
+    async def on_list(self, listing: Listing) -> None:
+        listing.labels = await self._book.of(listing.caller.id)
+
+    async def on_request(self, call: Call) -> None:
+        if call.judged or call.entry:
+            call.labels = await self._book.of(call.caller.id)
+
+
+class LabelKeeper(Guard):
+    failure = "store_unavailable"
+    advisory = True
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._book = LabelBook(store)
+        self._seconds = config.labels.expires
+
+    async def on_request(self, call: Call) -> None:
+        if call.decision and call.decision.labels:
+            source = call.entry.name if call.entry else call.method  # a URI may hold a secret
+            await self._book.add(call.caller.id, call.decision.labels, self._seconds, call.upstream, source)
+
+    # Again as the result arrives: the labels may have expired, or been cleared, while the server worked.
+    on_result = on_request
