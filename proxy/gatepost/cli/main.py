@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatepost import __version__
+from gatepost import __version__, logs
 from gatepost.errors import GatepostError
 from gatepost.text import inert
 
@@ -62,6 +62,7 @@ def build(wanted: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    logs.start()
     try:
         try:
             build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="gatepost")

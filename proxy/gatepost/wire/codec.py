@@ -46,6 +46,14 @@ def encode(value: Any) -> bytes:
         return text.encode(errors="backslashreplace")
 
 
+def has_lone_surrogate(value: Any) -> bool:
+    try:
+        _encode(value)
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
 def canonical(value: Any) -> bytes:
     """Bytes that are blind to key order. Stored digests depend on them: never change the form."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()

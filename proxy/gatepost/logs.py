@@ -1,0 +1,81 @@
+"""Gatepost's own messages on stderr: masked, inert, and plain or JSON."""
+
+import atexit
+import json
+import logging
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from gatepost.text import inert
+
+log = logging.getLogger("gatepost")
+
+MAX_WAITING_LINES = 10_000  # past this, a stderr that nobody reads loses lines instead of stopping calls
+
+
+class _Formatter(logging.Formatter):
+    as_json = False
+    mask: Callable[[str], str] = staticmethod(str)
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = self.mask(super().format(record))
+        server = getattr(record, "server", None)
+        if self.as_json:
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            line = {"time": time, "level": record.levelname.lower(), "message": message}
+            return json.dumps(line | ({"server": server} if server else {}))
+        # Indented, so that text after a line break cannot pass for a line of Gatepost's.
+        return inert(f"[{server}] {message}" if server else f"gatepost: {message}", keep="\n\t").replace(
+            "\n", "\n  "
+        )
+
+
+class _Handler(logging.Handler):
+    lines: queue.Queue[str | None] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = self.format(record)
+        if self.lines is None:
+            print(line, file=sys.stderr, flush=True)
+        elif self.lines.qsize() < MAX_WAITING_LINES:
+            self.lines.put(line)
+
+
+_formatter = _Formatter()
+_handler = _Handler(logging.INFO)
+_handler.setFormatter(_formatter)
+
+
+def start() -> None:
+    """Libraries' warnings take the same way, since they may quote a URL or a header."""
+    logging.getLogger().addHandler(_handler)
+    log.setLevel(logging.INFO)
+
+
+def use_json(wanted: bool) -> None:
+    _formatter.as_json = wanted
+
+
+def mask_with(mask: Callable[[str], str]) -> None:
+    _formatter.mask = mask
+
+
+def never_block() -> None:
+    """Write from a thread, for the commands that carry calls."""
+    lines = _handler.lines = queue.Queue()
+
+    def write() -> None:
+        with open(sys.stderr.fileno(), "w", encoding="utf-8", closefd=False) as stream:
+            while (line := lines.get()) is not None:
+                print(line, file=stream, flush=True)
+
+    def finish() -> None:
+        lines.put(None)
+        writer.join(timeout=1)
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    atexit.register(finish)

@@ -1,0 +1,77 @@
+"""The one table of methods: who sends each, in which era, how it is routed and whether it is judged."""
+
+from typing import Literal, NamedTuple
+
+Route = Literal[
+    "hello", "ping", "level", "list", "item", "complete", "resource", "subscribe", "unsubscribe",
+    "listen", "task", "tasks", "unknown", "server",
+]  # fmt: skip
+
+
+class Method(NamedTuple):
+    route: Route  # "server": only servers send it
+    legacy: bool = True
+    modern: bool = True
+    judged: bool = False
+    rounds: bool = False  # may answer `input_required`
+    cacheable: bool = False  # its modern result has ttlMs and cacheScope
+    named_by: str | None = None  # the param that `Mcp-Name` mirrors
+    capability: str | None = None  # that a client declares to be asked this
+
+
+METHODS = {
+    "initialize": Method("hello", modern=False),
+    "server/discover": Method("hello", legacy=False, cacheable=True),
+    "ping": Method("ping", modern=False),
+    "logging/setLevel": Method("level", modern=False),
+    "tools/list": Method("list", cacheable=True),
+    "prompts/list": Method("list", cacheable=True),
+    "resources/list": Method("list", cacheable=True),
+    "resources/templates/list": Method("list", cacheable=True),
+    "tools/call": Method("item", judged=True, rounds=True, named_by="name"),
+    "prompts/get": Method("item", judged=True, rounds=True, named_by="name"),
+    "completion/complete": Method("complete"),
+    "resources/read": Method("resource", judged=True, rounds=True, cacheable=True, named_by="uri"),
+    "resources/subscribe": Method("subscribe", modern=False, judged=True, named_by="uri"),
+    "resources/unsubscribe": Method("unsubscribe", modern=False, named_by="uri"),
+    "subscriptions/listen": Method("listen", legacy=False),
+    "tasks/get": Method("task", named_by="taskId"),
+    "tasks/cancel": Method("task", named_by="taskId"),
+    "tasks/result": Method("task", modern=False, named_by="taskId"),
+    "tasks/update": Method("task", legacy=False, named_by="taskId"),
+    "tasks/list": Method("tasks", modern=False),
+    "sampling/createMessage": Method("server", judged=True, capability="sampling"),
+    "elicitation/create": Method("server", judged=True, capability="elicitation"),
+    "roots/list": Method("server", capability="roots"),
+}
+UNKNOWN = Method("unknown", judged=True)
+
+
+class List(NamedTuple):
+    method: str
+    key: str  # of the items in the result
+    named_by: str
+    capability: str
+
+    @property
+    def changed(self) -> str:
+        return f"notifications/{self.capability}/list_changed"
+
+
+TOOLS = List("tools/list", "tools", "name", "tools")
+PROMPTS = List("prompts/list", "prompts", "name", "prompts")
+TEMPLATES = List("resources/templates/list", "resourceTemplates", "uriTemplate", "resources")
+RESOURCES = List("resources/list", "resources", "uri", "resources")
+LISTS = {each.method: each for each in (TOOLS, PROMPTS, TEMPLATES, RESOURCES)}
+
+# Each list change, and the flag by which a `subscriptions/listen` asks for it.
+LIST_CHANGES = {each.changed: f"{each.capability}ListChanged" for each in LISTS.values()}
+
+INITIALIZED = "notifications/initialized"
+CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+LOG = "notifications/message"
+UPDATED = "notifications/resources/updated"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+TASK_CHANGED = "notifications/tasks"
+ROOTS_CHANGED = "notifications/roots/list_changed"
