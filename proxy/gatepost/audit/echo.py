@@ -1,0 +1,44 @@
+"""Copies lines to stdout for a log collector, which may stall without stalling any call."""
+
+import logging
+import os
+import queue
+import threading
+
+log = logging.getLogger("gatepost")
+
+_STDOUT = 1
+_WAITING_BYTES = 16 * 1024 * 1024
+_CLOSING_SECONDS = 2.0
+
+
+class Echo:
+    def __init__(self) -> None:
+        self._queue: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._queued = self._sent = 0  # bytes; each is changed by one side alone
+        self._dropping = False
+        self._thread = threading.Thread(target=self._copy, name="audit-echo", daemon=True)
+        self._thread.start()
+
+    def put(self, line: bytes) -> None:
+        full = self._queued - self._sent > _WAITING_BYTES
+        if full and not self._dropping:
+            log.warning("stdout is not being read: until it is, audit records go to their files alone")
+        self._dropping = full
+        if not full:
+            self._queued += len(line)
+            self._queue.put(line)
+
+    def close(self) -> None:
+        self._queue.put(b"")
+        self._thread.join(_CLOSING_SECONDS)
+
+    def _copy(self) -> None:
+        try:
+            while data := self._queue.get():
+                while data:
+                    sent = os.write(_STDOUT, data)
+                    self._sent += sent
+                    data = data[sent:]
+        except OSError as error:
+            log.error("audit records can no longer be copied to stdout: %s", error)

@@ -1,0 +1,167 @@
+"""The ledger that all writers share: which files exist, which key signs each, and where each ended.
+
+Every entry names the key of the next one, and its own key is then erased. So the key on disk can add
+to the ledger but cannot restate any of it.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from gatepost.audit import disk, keys, lines
+from gatepost.audit.layout import Layout
+from gatepost.audit.lines import Position
+from gatepost.wire.codec import Json
+
+log = logging.getLogger("gatepost")
+
+# An entry takes a few flushes. Only a stopped process or a stalled disk holds the lock this long.
+_LOCK_SECONDS = 20
+_OPEN = ".open"
+
+
+class Claim:
+    """A writer's hold on its file. The marker outlives a killed process, and the lock does not."""
+
+    def __init__(self, layout: Layout, name: str) -> None:
+        self.marker = layout.writers / (name + _OPEN)
+        self._lock_path = layout.writers / f"{name}.lock"
+        self._lock = FileLock(self._lock_path, timeout=0, mode=0o600, thread_local=False)
+
+    def take(self) -> bool:
+        try:
+            self._lock.acquire()
+        except Timeout:
+            return False
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def remove(self) -> None:
+        self.release()
+        for path in (self.marker, self._lock_path):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _claimed(layout: Layout) -> list[str]:
+    return sorted(path.name.removesuffix(_OPEN) for path in layout.writers.glob("*" + _OPEN))
+
+
+def being_written(layout: Layout) -> set[str]:
+    """The files whose writers are alive, as far as a reader of this folder can tell."""
+    alive = set()
+    for name in _claimed(layout):
+        claim = Claim(layout, name)
+        with suppress(OSError):
+            if claim.take():
+                claim.release()
+            else:
+                alive.add(name)
+    return alive
+
+
+def last_signed(file: BinaryIO, key: str, start: Position) -> tuple[Position, int]:
+    """A file's last validly signed line and the offset after it, else `start` and 0."""
+    for line, end in lines.backwards(file, os.fstat(file.fileno()).st_size):
+        if lines.SIGNATURE_MARK in line and keys.is_signed(line, key) and (record := lines.parse(line)):
+            return Position(record["seq"], lines.digest(line)), end
+    return start, 0
+
+
+@contextmanager
+def locked(layout: Layout) -> Iterator["Ledger"]:
+    layout.make()
+    with (
+        FileLock(layout.writers / "ledger.lock", _LOCK_SECONDS, 0o600).acquire(poll_interval=0.005),
+        open(disk.open_private(layout.ledger, os.O_RDWR | os.O_APPEND), "rb", buffering=0) as file,
+    ):
+        yield Ledger(layout, file)
+
+
+class Ledger:
+    """Made by `locked`, and good only within it."""
+
+    def __init__(self, layout: Layout, file: BinaryIO) -> None:
+        self._layout = layout
+        self._file = file
+        size = os.fstat(file.fileno()).st_size
+        last, self._size = next(lines.backwards(file, size), (b"", 0))
+        entry = lines.parse(last) or {}
+        lines.check_version(entry.get("v"), layout.ledger)
+        if self._size < size:
+            os.ftruncate(file.fileno(), self._size)  # an entry that a crash tore was never made
+        seq, self._signer = self._find_key(entry)
+        self._head = Position(seq - 1, lines.digest(last) if last else lines.NO_LINE)
+
+    def _find_key(self, last: Json) -> tuple[int, keys.Signer]:
+        stored = keys.read_private(self._layout.private_key)
+        if not self._size and (not stored or 1 in stored):
+            root = stored.get(1) or keys.Signer()
+            keys.write_private(self._layout.private_key, {1: root})
+            keys.write_public(self._layout.public_key, root.public)
+            disk.flush_folder(self._layout.public_key.parent)
+            return 1, root
+        for seq, signer in stored.items():
+            if signer.public == last.get("next"):
+                return seq, signer
+        # Refusing every call from now on would prove nothing more: the break stays in the ledger.
+        log.error(
+            "%s does not lead to the key in %s, so `gatepost audit verify` will fail. Logging goes on; "
+            "to begin a new log, stop Gatepost and move both files, and the rest of %s, aside",
+            self._layout.ledger,
+            self._layout.private_key,
+            self._layout.logs,
+        )
+        if stored:
+            return max(stored), stored[max(stored)]
+        return last["seq"] + 1 if type(last.get("seq")) is int else 2, keys.Signer()
+
+    def enter(self, event: str, fields: Json) -> Position:
+        seq, successor = self._head.seq + 1, keys.Signer()
+        line = self._signer.sign(
+            lines.link(self._head, lines.body(event, {**fields, "next": successor.public}))
+        )
+        # Whichever step a crash follows, the key that the ledger's last entry names is on disk.
+        keys.write_private(self._layout.private_key, {seq: self._signer, seq + 1: successor})
+        disk.append(self._file.fileno(), line + b"\n", self._size)
+        self._size += len(line) + 1
+        self._head, self._signer = Position(seq, lines.digest(line)), successor
+        os.fsync(self._file.fileno())
+        keys.write_private(self._layout.private_key, {seq + 1: successor})
+        return self._head
+
+    def enter_crashes(self) -> None:
+        """Fix the end of each file whose writer died, so that it cannot be cut short from now on."""
+        for name in _claimed(self._layout):
+            claim = Claim(self._layout, name)
+            if claim.take():
+                try:
+                    self._enter_crash(name)
+                    claim.remove()
+                finally:
+                    claim.release()
+
+    def _enter_crash(self, name: str) -> None:
+        quoted = f'"{name}"'.encode()
+        latest = next((line for line, _ in lines.backwards(self._file, self._size) if quoted in line), b"")
+        entry = lines.parse(latest) or {}
+        path = self._layout.logs / name
+        if not path.is_file():
+            return
+        if not latest and not path.stat().st_size:
+            path.unlink()  # its writer failed before the ledger heard of it
+        if entry.get("event") != "open":
+            return
+        with path.open("r+b") as file:
+            head, end = last_signed(file, str(entry.get("key")), Position(0, lines.digest(latest)))
+            file.seek(end)
+            tail = sha256(file.read()).hexdigest()
+            os.fsync(file.fileno())  # the ledger must not vouch for what a power cut could still take
+            self.enter("crash", {"file": name, "lines": head.seq, "head": head.hash, "tail": tail})

@@ -1,0 +1,64 @@
+"""Writes each judged call to the audit log: before the server hears of it, and when it ends."""
+
+import time
+from collections import deque
+
+from gatepost.audit import calls
+from gatepost.audit.writer import AuditLog, AuditUnavailable
+from gatepost.config.model import Config
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.guard import Guard
+from gatepost.pipeline.refusal import Refusal
+from gatepost.redaction.redactor import Redactors
+
+# Past this many a minute, a caller's refused arguments are digests, so that nobody can fill the disk.
+_REFUSALS = 60
+_MINUTE = 60.0
+
+
+class AuditGuard(Guard):
+    failure = "audit_unavailable"
+
+    def __init__(self, config: Config, log: AuditLog, redactors: Redactors) -> None:
+        self._settings = config.audit
+        self._digest = config.audit.arguments == "digest"
+        self._log = log
+        self._redactors = redactors
+        self._refused: dict[str, deque[float]] = {}  # by caller, the longest quiet first
+
+    async def on_request(self, call: Call) -> None:
+        redactor = self._redactors.of(call.upstream)
+        fields = calls.subject(call, redactor)
+        fields |= calls.request(call, redactor, self._settings, digest=self._digest, passed=True)
+        if self._settings.on_failure == "continue":
+            self._log.record("request", fields)
+        else:
+            try:
+                self._log.write("request", fields)
+            except AuditUnavailable as error:
+                raise Refusal("audit_unavailable", str(error)) from None
+        call.logged = True
+
+    def on_end(self, call: Call) -> None:
+        if not call.judged:
+            return
+        redactor = self._redactors.of(call.upstream)
+        subject = calls.subject(call, redactor)
+        digest = self._digest
+        if not call.logged:
+            digest = self._floods(call.caller.id) or digest
+            fields = calls.request(call, redactor, self._settings, digest=digest, passed=False)
+            self._log.record("request", subject | fields)
+            call.logged = True
+        self._log.record("response", subject | calls.response(call, redactor, digest=digest))
+
+    def _floods(self, caller: str) -> bool:
+        """Count a round that was never forwarded: it met no rate limit, however it ended."""
+        now = time.monotonic()
+        recent = self._refused.pop(caller, None) or deque(maxlen=_REFUSALS)
+        flooding = len(recent) == _REFUSALS and now - recent[0] < _MINUTE
+        recent.append(now)
+        self._refused[caller] = recent
+        while now - self._refused[quietest := next(iter(self._refused))][-1] > _MINUTE:
+            del self._refused[quietest]
+        return flooding
