@@ -2,19 +2,28 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import platformdirs
 from msgspec import Struct, field
 
 MIB = 1024 * 1024
 
+# The note on each type tells the loader, and the JSON Schema, how the file spells it.
+Seconds = Annotated[float, "duration"]
+Interval = Annotated[float, "interval"]  # a duration, 0 or `always`
+Size = Annotated[int, "size"]
+Count = Annotated[int, "count"]
+Pattern = Annotated[str, "pattern"]
+Passed = Annotated[str, "passed"]  # handed to a server as typed, and so may be empty
+ExistingPath = Annotated[Path, "existing"]
+
 
 class Section(Struct, frozen=True, kw_only=True):
     pass
 
 
-class Address(Section, kw_only=True):
+class Address(Section, frozen=True, kw_only=True):
     host: str
     port: int
 
@@ -22,69 +31,69 @@ class Address(Section, kw_only=True):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-class Tls(Section, kw_only=True):
-    cert: Path
-    key: Path
+class Tls(Section, frozen=True, kw_only=True):
+    cert: ExistingPath
+    key: ExistingPath
 
 
-class Admin(Section, kw_only=True):
+class Admin(Section, frozen=True, kw_only=True):
     listen: Address = Address(host="127.0.0.1", port=8751)
     token: str | None = None
 
 
-class ApiKey(Section, kw_only=True):
+class ApiKey(Section, frozen=True, kw_only=True):
     id: str
     sha256: str
     roles: tuple[str, ...] = ()
 
 
-class Oidc(Section, kw_only=True):
+class Oidc(Section, frozen=True, kw_only=True):
     issuer: str
     audience: str
     roles_claim: str = "roles"
     scopes: tuple[str, ...] = ()
-    ca: Path | None = None
+    ca: ExistingPath | None = None
 
 
-class Auth(Section, kw_only=True):
+class Auth(Section, frozen=True, kw_only=True):
     keys: tuple[ApiKey, ...] = ()
     oidc: Oidc | None = None
 
 
-class OAuth(Section, kw_only=True):
+class OAuth(Section, frozen=True, kw_only=True):
     client_id: str | None = None
     client_secret: str | None = None
     scopes: tuple[str, ...] = ()
 
 
-class PathRule(Section, kw_only=True):
+class PathRule(Section, frozen=True, kw_only=True):
     inside: tuple[str, ...] = ()
     base: str | None = None
     resolve: bool = True  # the loader makes it False for `url` upstreams unless set
 
 
-class UrlRule(Section, kw_only=True):
+class UrlRule(Section, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()
     schemes: tuple[str, ...] = ("https", "http")
 
 
-class SqlRule(Section, kw_only=True):
+class SqlRule(Section, frozen=True, kw_only=True):
     read_only: bool = False
     tables: tuple[str, ...] | None = None
     functions: tuple[str, ...] = ()  # allowed under read_only, beside those known to be harmless
     dialect: str | None = None
 
 
-class ShellRule(Section, kw_only=True):
+class ShellRule(Section, frozen=True, kw_only=True):
     allow: tuple[str, ...] | None = None
 
 
-class ArgumentRule(Section, kw_only=True):
+class ArgumentRule(Section, frozen=True, kw_only=True):
     required: bool = False
     forbid: bool = False
     min: int | float | None = None
     max: int | float | None = None
-    match: tuple[str, ...] | None = None
+    match: tuple[Pattern, ...] | None = None
     one_of: tuple[Any, ...] | None = None
     path: PathRule | None = None
     url: UrlRule | None = None
@@ -92,7 +101,7 @@ class ArgumentRule(Section, kw_only=True):
     shell: ShellRule | None = None
 
 
-class ToolRule(Section, kw_only=True):
+class ToolRule(Section, frozen=True, kw_only=True):
     hide: bool = False
     roles: tuple[str, ...] | None = None
     ask: bool = False
@@ -103,29 +112,29 @@ class ToolRule(Section, kw_only=True):
     arguments: dict[str, ArgumentRule] = {}
 
 
-class Redact(Section, kw_only=True):
+class Redact(Section, frozen=True, kw_only=True):
     pii: tuple[Literal["email", "card", "iban", "ssn", "phone"], ...] = ()
-    patterns: dict[str, str] = {}
+    patterns: dict[str, Pattern] = {}
     keys: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
 
 
-class Upstream(Section, kw_only=True):
+class Upstream(Section, frozen=True, kw_only=True):
     command: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    cwd: Path | None = None
+    args: tuple[Passed, ...] = ()
+    env: dict[str, Passed] = {}
+    cwd: Path | None = None  # the loader makes it the file's folder for a `command`, unless set
     url: str | None = None
-    headers: dict[str, str] = {}
+    headers: dict[str, Passed] = {}
     oauth: OAuth | None = None
-    ca: Path | None = None
+    ca: ExistingPath | None = None
     insecure: bool = False
     profile: str | None = None  # already merged into this entry
     isolation: Literal["session", "shared"] = "session"
     roots: Literal["none", "pass"] | None = None  # None: `none` under serve, `pass` under run
-    timeout: float | None = None  # None: 10 minutes under serve, no limit under run
-    max_concurrent: int | None = None
-    max_result: int | None = None
+    timeout: Seconds | None = None  # None: 10 minutes under serve, no limit under run
+    max_concurrent: Count | None = None
+    max_result: Size | None = None
     validate: bool | None = None  # None: on where the user's own rules apply
     tools: dict[str, ToolRule] = {}
     redact: Redact = Redact()  # adds to the top-level section
@@ -134,66 +143,66 @@ class Upstream(Section, kw_only=True):
         return [rule for pattern, rule in self.tools.items() if pattern == tool or fnmatchcase(tool, pattern)]
 
 
-class Pins(Section, kw_only=True):
+class Pins(Section, frozen=True, kw_only=True):
     mode: Literal["tofu", "strict"] = "tofu"
     lock: Path | None = None
-    recheck: float = 60.0
+    recheck: Interval = 60.0
     accept: Literal["shape", "none"] | None = None  # None: `shape` under tofu, `none` under strict
     ignore: tuple[str, ...] = ()
 
 
-class Policy(Section, kw_only=True):
-    paths: tuple[Path, ...] = ()
+class Policy(Section, frozen=True, kw_only=True):
+    paths: tuple[ExistingPath, ...] = ()
     data: dict[str, Any] = {}
     default: Literal["allow", "deny"] | None = None  # None: `deny` once paths or opa is set
     opa: str | None = None
     disable: tuple[Literal["secrets", "marks", "self"], ...] = ()
 
 
-class Labels(Section, kw_only=True):
-    expires: float = 3600.0
+class Labels(Section, frozen=True, kw_only=True):
+    expires: Seconds = 3600.0
 
 
-class Approval(Section, kw_only=True):
+class Approval(Section, frozen=True, kw_only=True):
     by: Literal["user", "operator"] = "user"
-    expires: float = 600.0
+    expires: Seconds = 600.0
 
 
-class Rate(Section, kw_only=True):
+class Rate(Section, frozen=True, kw_only=True):
     calls: int
     seconds: float
 
 
-class Limit(Section, kw_only=True):
+class Limit(Section, frozen=True, kw_only=True):
     rate: Rate
     per: tuple[Literal["caller", "upstream", "tool"], ...] = ("caller",)
     upstreams: tuple[str, ...] = ("*",)
     tools: tuple[str, ...] | None = None  # None: every judged call, prompts and resources too
 
 
-class Audit(Section, kw_only=True):
+class Audit(Section, frozen=True, kw_only=True):
     on_failure: Literal["refuse", "continue"] = "refuse"
-    sync: float = 1.0  # 0 is `always`
+    sync: Interval = 1.0
     arguments: Literal["full", "digest"] = "full"
-    max_arguments: int = 64 * 1024
-    rotate: int = 64 * MIB
+    max_arguments: Size = 64 * 1024
+    rotate: Size = 64 * MIB
     stdout: bool = False
 
 
-class Bounds(Section, kw_only=True):
-    request: int = 16 * MIB
-    result: int = 64 * MIB
-    nesting: int = 100
-    decision: float = 1.0
-    processes: int = 32
-    idle_session: float = 1800.0
-    sessions: int = 10_000
-    pages: int = 1000
-    start: float = 120.0
-    drain: float = 25.0
+class Bounds(Section, frozen=True, kw_only=True):
+    request: Size = 16 * MIB
+    result: Size = 64 * MIB
+    nesting: Count = 100
+    decision: Seconds = 1.0
+    processes: Count = 32
+    idle_session: Seconds = 1800.0
+    sessions: Count = 10_000
+    pages: Count = 1000
+    start: Seconds = 120.0
+    drain: Interval = 25.0
 
 
-class Config(Section, kw_only=True):
+class Config(Section, frozen=True, kw_only=True):
     version: Literal[1] = 1
     mode: Literal["enforce", "observe"] = "enforce"
     listen: Address = Address(host="127.0.0.1", port=8750)
@@ -219,3 +228,7 @@ class Config(Section, kw_only=True):
     file: Path | None = None
     secrets: frozenset[str] = frozenset()  # the values of {env: …} and {path: …} references
     secret_files: tuple[Path, ...] = ()
+    variables: dict[str, str] = {}  # each ${VAR} that the file uses, with its value
+
+
+LOADER_FIELDS = frozenset({"file", "secrets", "secret_files", "variables"})

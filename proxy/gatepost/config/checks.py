@@ -1,0 +1,150 @@
+"""Finds settings that are each well formed, but together leave a guard off or a server unreachable."""
+
+import logging
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from gatepost.config.model import ArgumentRule, Config, Upstream
+from gatepost.config.nodes import Node, suggest
+from gatepost.config.values import PLAIN_HTTP, is_plain_remote
+
+_GUARD_KEYS = ("profile", "validate", "max_result", "max_concurrent", "isolation", "roots", "only")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Fault(NamedTuple):
+    keys: tuple[str | int, ...]
+    message: str
+    fatal: bool = True  # else the file may be right, and gets a warning
+
+    def under(self, *keys: str | int) -> "Fault":
+        return self._replace(keys=(*keys, *self.keys))
+
+
+def cross_check(config: Config, root: Node) -> None:
+    for fault in [*_service(config), *_auth(config), *_limits(config), *_upstreams(config), *_labels(config)]:
+        path = ".".join(key for key in fault.keys if isinstance(key, str))
+        error = root.nearest(*fault.keys).error(f"{path}: {fault.message}")
+        if fault.fatal:
+            raise error
+        logging.getLogger("gatepost").warning("%s", error)
+
+
+def _url(keys: tuple[str, ...], url: str | None, *, plain_fix: str | None) -> Iterator[Fault]:
+    try:
+        if url and is_plain_remote(url) and plain_fix is not None:
+            yield Fault(keys, f"{PLAIN_HTTP}{plain_fix}.")
+    except ValueError as error:
+        yield Fault(keys, f"{error}.")
+
+
+def _service(config: Config) -> Iterator[Fault]:
+    yield from _url(("policy", "opa"), config.policy.opa, plain_fix=None)
+    if config.store and not config.store.startswith(("redis://", "rediss://", "unix://")):
+        yield Fault(("store",), "expected a URL such as redis://cache:6379/0. For SQLite, remove the key.")
+
+
+def _auth(config: Config) -> Iterator[Fault]:
+    if config.auth is None:
+        return
+    if not config.auth.keys and not config.auth.oidc:
+        yield Fault(("auth",), "names no way to sign in. Add 'keys' or 'oidc', or remove the section.")
+    if config.auth.oidc:
+        yield from _url(("auth", "oidc", "issuer"), config.auth.oidc.issuer, plain_fix="")
+    digests = set()
+    for index, key in enumerate(config.auth.keys):
+        keys = ("auth", "keys", index, "sha256")
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", key.sha256):
+            fix = f"`gatepost keys add {key.id}` makes one."
+            yield Fault(keys, f"not 64 hex digits, so this key can never sign in. {fix}", fatal=False)
+        elif key.sha256.lower() in digests:
+            yield Fault(keys, "an earlier entry has the same key. Give each caller its own.")
+        digests.add(key.sha256.lower())
+
+
+def _limits(config: Config) -> Iterator[Fault]:
+    for index, limit in enumerate(config.limits):
+        for key in ("upstreams", "tools"):
+            if getattr(limit, key) == ():
+                yield Fault(("limits", index, key), "an empty list limits nothing. To cover all, remove it.")
+        # With no upstreams in the file, every name comes from `run --name`.
+        for name in limit.upstreams if config.upstreams else ():
+            if not any(fnmatchcase(known, name) for known in config.upstreams):
+                yield Fault(
+                    ("limits", index, "upstreams"),
+                    f"no upstream is named '{name}'. {suggest(name, config.upstreams)} "
+                    "For a server that `run --name NAME` starts, add 'NAME: {}' under 'upstreams'.",
+                )
+        for name in config.upstreams:
+            yield from (fault.under("limits", index) for fault in _prefixed(name, limit.tools or ()))
+
+
+def _prefixed(upstream: str, tools: tuple[str, ...]) -> Iterator[Fault]:
+    for tool in tools:
+        if tool.startswith(f"{upstream}__"):
+            own = tool.removeprefix(f"{upstream}__")
+            yield Fault(
+                ("tools", tool), f"rules use the server's own name. Did you mean '{own}'?", fatal=False
+            )
+
+
+def _upstreams(config: Config) -> Iterator[Fault]:
+    for name, upstream in config.upstreams.items():
+        faults = [*_connection(upstream), *_prefixed(name, tuple(upstream.tools))]
+        for tool, rule in upstream.tools.items():
+            for argument, checks in rule.arguments.items():
+                faults += [fault.under("tools", tool, "arguments", argument) for fault in _argument(checks)]
+        yield from (fault.under("upstreams", name) for fault in faults)
+
+
+def _connection(upstream: Upstream) -> Iterator[Fault]:
+    if upstream.command and upstream.url:
+        yield Fault(("url",), "an upstream has a 'command' or a 'url', not both. Remove one.")
+    if upstream.args and not upstream.command:
+        yield Fault(("args",), "there is no 'command' to take these. Add it.")
+    for key in ("headers", "oauth") if upstream.command else ():
+        if getattr(upstream, key):
+            yield Fault(
+                (key,), "only an upstream with a 'url' uses this. A command gets its secrets in 'env'."
+            )
+    yield from _url(
+        ("url",), upstream.url, plain_fix=None if upstream.insecure else ", or add 'insecure: true'"
+    )
+    if any(not name or "=" in name for name in upstream.env):
+        yield Fault(("env",), "a variable's name is empty or holds '='. Write 'NAME: value'.")
+    if not all(
+        _HEADER_NAME.fullmatch(name) and text.isprintable() for name, text in upstream.headers.items()
+    ):
+        yield Fault(("headers",), "write each as 'Name: value', on one line and with no space in the name.")
+    for section in ("env", "headers"):
+        for key in _GUARD_KEYS:
+            if key in getattr(upstream, section):
+                yield Fault(
+                    (section, key), "this goes to the server. For Gatepost's key, indent it less.", False
+                )
+
+
+def _argument(rule: ArgumentRule) -> Iterator[Fault]:
+    if rule.min is not None and rule.max is not None and rule.min > rule.max:
+        yield Fault(("min",), "is above 'max', so no value can pass. Swap them.")
+    if rule.required and rule.forbid:
+        yield Fault(("forbid",), "the argument is also 'required', so no call can pass. Set one to false.")
+    if rule.url and any("/" in host for host in rule.url.hosts):
+        yield Fault(("url", "hosts"), "give host names alone, such as example.com, with no scheme or path.")
+
+
+def _labels(config: Config) -> Iterator[Fault]:
+    if config.policy.paths or config.policy.opa:
+        return  # the policy may give any label
+    rules = [
+        (name, tool, r) for name, upstream in config.upstreams.items() for tool, r in upstream.tools.items()
+    ]
+    given = {label for _, _, rule in rules for label in rule.labels}
+    for name, tool, rule in rules:
+        for key in ("deny_after", "ask_after"):
+            for label in sorted(set(getattr(rule, key)) - given):
+                fix = suggest(label, sorted(given)) if given else f"Add 'labels: [{label}]' to a tool."
+                message = f"no tool in this file is labelled '{label}'. {fix}"
+                yield Fault(("upstreams", name, "tools", tool, key), message, fatal=False)

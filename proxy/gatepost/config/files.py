@@ -1,0 +1,54 @@
+"""Makes folders and files that only their owner can read."""
+
+import os
+import stat
+import sys
+import tempfile
+from pathlib import Path
+
+from gatepost.config.model import Config
+from gatepost.errors import UsageError
+
+
+def state_folder(config: Config) -> Path:
+    folder = config.state_dir
+    try:
+        _make_private(folder)
+        found = folder.stat()
+        # A mounted volume, or a folder such as /tmp, is not ours to close.
+        ours = sys.platform != "win32" and found.st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX
+        if ours and found.st_mode & 0o077:
+            folder.chmod(0o700)
+    except OSError as error:
+        raise UsageError(
+            f"cannot use {folder} as the state folder: {error.strerror}. "
+            "Set GATEPOST_STATE_DIR or state_dir to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def write_private(path: Path, data: bytes) -> None:
+    _make_private(path.parent)
+    write_atomic(path, data, mode=0o600)
+
+
+def write_atomic(path: Path, data: bytes, *, mode: int) -> None:
+    """Readers see the old bytes or the new ones, whatever happens meanwhile."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".gatepost-", suffix=".tmp")
+    draft = Path(name)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _make_private(folder: Path) -> None:
+    # mkdir(parents=True) would give the parents the default mode.
+    if folder.parent != folder and not folder.parent.exists():
+        _make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)

@@ -1,0 +1,77 @@
+"""Finds the config file and loads it. With no file, no parser is imported."""
+
+import logging
+import os
+from pathlib import Path
+
+import platformdirs
+from msgspec import structs
+
+from gatepost.config.model import Config
+from gatepost.config.values import PLAIN_HTTP, is_plain_remote
+from gatepost.errors import UsageError
+
+FILE_NAME = "gatepost.yaml"
+
+
+def default_config_file() -> Path:
+    return platformdirs.user_config_path("gatepost", appauthor=False) / FILE_NAME
+
+
+def named_config_file(file: Path | None) -> Path | None:
+    """The file that `-c` or GATEPOST_CONFIG names."""
+    named = file or os.environ.get("GATEPOST_CONFIG")
+    return _absolute(named) if named else None
+
+
+def load_config(file: Path | None) -> Config:
+    if notice := stray_config_notice(file):
+        logging.getLogger("gatepost").warning("%s", notice)
+    named = named_config_file(file)
+    if named and not os.path.lexists(named):
+        source = "-c" if file else "GATEPOST_CONFIG"
+        raise UsageError(f"{named} does not exist. Correct {source}, or write the file with `gatepost init`.")
+    path = named or default_config_file()
+    config = Config()
+    if os.path.lexists(path):
+        from gatepost.config.reader import read_config
+
+        config = read_config(path)
+    state_dir = os.environ.get("GATEPOST_STATE_DIR")
+    return structs.replace(config, state_dir=_absolute(state_dir)) if state_dir else config
+
+
+def stray_config_notice(file: Path | None) -> str | None:
+    """Mention a file that the user may believe to be in force."""
+    if named_config_file(file):
+        return None
+    default = default_config_file()
+    # A config names commands to run, and clients start us inside projects that nobody has vetted.
+    if os.path.isfile(FILE_NAME) and not (default.exists() and default.samefile(FILE_NAME)):
+        return f"./{FILE_NAME} is not read unless you name it: add -c {FILE_NAME}"
+    for suffix in () if default.exists() else (".yml", ".json", ".yaml.txt"):
+        if (misnamed := default.with_suffix(suffix)).exists():
+            return f"{misnamed} is not read: rename it to {FILE_NAME}"
+    return None
+
+
+def locate(config: Config, *keys: str | int) -> str:
+    """FILE:LINE of a key, or of the nearest section above it that the file has."""
+    if config.file is None:
+        return "the default config"
+    from gatepost.config.reader import read_outline
+
+    return read_outline(config.file).nearest(*keys).place
+
+
+def check_url(url: str, insecure: bool) -> None:
+    try:
+        if is_plain_remote(url) and not insecure:
+            raise UsageError(f"{PLAIN_HTTP}, or add --insecure.")
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+
+
+def _absolute(path: str | Path) -> Path:
+    # Clients start us with no shell to expand ~. Links stay, since Kubernetes swaps them to update a file.
+    return Path(os.path.abspath(os.path.expanduser(path)))

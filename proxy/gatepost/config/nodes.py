@@ -1,0 +1,71 @@
+"""The tree that a config file parses to: every scalar as it was typed, every value with its line."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gatepost.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    file: Path
+    line: int  # for a mapping's value, the line of its key
+    plain: bool = False  # written without quotes
+    supplied: bool = False  # a list that stands for a profile's $NAME; its first item where one is wanted
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def empty(self) -> bool:
+        return self.plain and self.value in ("", "~", "null", "Null", "NULL")
+
+    @property
+    def entries(self) -> dict[str, "Node"]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> list["Node"]:
+        """A list's items. One value stands for a list of one."""
+        return self.value if isinstance(self.value, list) else [] if self.empty else [self]
+
+    def holding(self, value: "str | list[Node] | dict[str, Node]") -> "Node":
+        """Another value, at this one's place."""
+        return Node(value, self.file, self.line)
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self.place}: {message}")
+
+    def nearest(self, *keys: str | int) -> "Node":
+        """The node at `keys`, or the last one on the way that exists."""
+        node = self
+        for key in keys:
+            children = dict(enumerate(node.value)) if isinstance(node.value, list) else node.entries
+            found = next((child for name, child in children.items() if name == key), None)
+            if found is None:
+                break
+            node = found
+        return node
+
+
+def overlay(base: Node, top: Node) -> Node:
+    """Merge mappings deeply by key. Anything else in `top` replaces what `base` has."""
+    if not isinstance(base.value, dict):
+        return top
+    if top.empty:
+        return base
+    if not isinstance(top.value, dict):
+        return top
+    merged = {key: overlay(base.value[key], n) if key in base.value else n for key, n in top.value.items()}
+    return replace(top, value=base.value | merged)
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid word, or all of them."""
+    choices = {choice.lower(): choice for choice in valid}
+    close = difflib.get_close_matches(word.lower()[:100], choices, n=1)
+    return f"Did you mean '{choices[close[0]]}'?" if close else f"Choose from: {', '.join(choices.values())}."

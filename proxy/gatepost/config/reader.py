@@ -1,0 +1,100 @@
+"""Builds the Config from a file: parse, gather the upstreams, apply profiles, decode, cross-check."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from gatepost.config.checks import cross_check
+from gatepost.config.decode import Decoder
+from gatepost.config.model import Config, Upstream
+from gatepost.config.naming import check_name
+from gatepost.config.nodes import Node
+from gatepost.config.pasted import gather_upstreams, translate
+from gatepost.config.profiles import apply_profile
+from gatepost.config.references import References
+from gatepost.config.syntax import read_tree
+from gatepost.errors import UsageError
+
+
+def read_outline(file: Path) -> Node:
+    return gather_upstreams(read_tree(file))
+
+
+def read_config(file: Path) -> Config:
+    root = read_outline(file)
+    references = References(file.parent)
+    decoder = Decoder(references)
+    version = root.entries.get("version")
+    if version and str(version.value).isdecimal() and str(version.value).lstrip("0") not in ("", "1"):
+        raise version.error(f"this Gatepost reads config version 1, not {version.value}. Upgrade Gatepost.")
+    entries = root.entries["upstreams"].entries if "upstreams" in root.entries else {}
+    rest = root.holding(root.entries | {"upstreams": root.holding({})}) if entries else root
+    config: Config = decoder.decode(rest, Config)
+    upstreams = {
+        name: _upstream(name, node, decoder.at("upstreams").at(name)) for name, node in entries.items()
+    }
+    config = structs.replace(
+        config,
+        upstreams={name: upstream for name, upstream in upstreams.items() if upstream},
+        file=file,
+        secrets=frozenset(references.secrets),
+        secret_files=tuple(dict.fromkeys(references.secret_files)),
+        variables=references.variables,
+    )
+    cross_check(config, root)
+    return config
+
+
+def _upstream(name: str, written: Node, decoder: Decoder) -> Upstream | None:
+    try:
+        check_name(name)
+    except UsageError as error:
+        raise written.error(str(error)) from None
+    translated = translate(written, decoder)
+    if translated is None:
+        return None
+    entry = apply_profile(translated, decoder)
+    keys = dict(entry.entries)
+    if "tools" in keys:
+        remote = "url" in keys and not keys["url"].empty
+        keys["tools"] = _settle_paths(keys["tools"], decoder.at("tools"), remote=remote)
+    args = keys.pop("args", None)
+    upstream: Upstream = decoder.decode(entry.holding(keys) if entry.entries else entry, Upstream)
+    if args:
+        # A bridge such as mcp-remote expands ${VAR} in its arguments from its own environment.
+        with_env = replace(decoder, left_to_server=upstream.env)
+        upstream = structs.replace(
+            upstream, args=with_env.decode(entry.holding({"args": args}), Upstream).args
+        )
+    if upstream.command is None:
+        return upstream
+    cwd = upstream.cwd or decoder.references.folder
+    return structs.replace(upstream, command=_program(upstream.command, cwd, decoder.references), cwd=cwd)
+
+
+def _program(command: str, cwd: Path, references: References) -> str:
+    if not os.path.dirname(command):
+        return command
+    beside_file = references.path(command)
+    return str(beside_file if os.path.exists(beside_file) else cwd / os.path.expanduser(command))
+
+
+def _settle_paths(node: Node, decoder: Decoder, *, remote: bool) -> Node:
+    """Make the folders of every path rule absolute, except where they are on the server's filesystem."""
+    if not isinstance(node.value, dict):
+        return node
+    match decoder.trail[3:]:
+        case (_, "arguments", _, "path"):
+            rule = {"resolve": node.holding(str(not remote))} | node.value
+            if decoder.at("resolve").decode(rule["resolve"], bool):
+                for key in rule.keys() & {"inside", "base"}:
+                    single = key == "base"
+                    found = decoder.at(key).decode(rule[key], Path if single else tuple[Path, ...])
+                    paths = [
+                        rule[key].holding(str(p).replace("${", "$${")) for p in ([found] if single else found)
+                    ]
+                    rule[key] = paths[0] if single else rule[key].holding(paths)
+            return node.holding(rule)
+    return node.holding({k: _settle_paths(n, decoder.at(k), remote=remote) for k, n in node.value.items()})
