@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from gatepost.config.model import Auth, Config, Oidc
+from gatepost.downstream.rejection import Rejection
 from gatepost.pipeline.call import ANONYMOUS, Caller
 from gatepost.pipeline.guard import Record
 from gatepost.wire.codec import Json
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("gatepost")
 
+ENDPOINT = "/mcp"
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 FAILURES_LOGGED = 20  # a minute; the rest are counted, so that nobody can fill the disk
 
@@ -44,25 +46,25 @@ class Authenticator:
 
             self._verifier = oidc.TokenVerifier(auth.oidc)
 
-    async def caller(self, authorization: str | None, peer: str) -> Caller:
+    async def caller(self, authorization: str | None, peer: str, path: str = ENDPOINT) -> Caller:
         if self._open:
             return ANONYMOUS
-        try:
-            token = self._bearer(authorization)
-            # Timing can leak only how the digest begins, which says nothing about the key.
-            digest = hashlib.sha256(token.encode()).hexdigest()
-            return self._keys.get(digest) or await self._by_token(token, digest)
-        except Unauthorized as failure:
-            self._failures.add(peer, failure)
-            raise
+        verdict = await self._judge((authorization or "").split(), path)
+        if isinstance(verdict, Caller):
+            return verdict
+        self._failures.add(peer, verdict)
+        raise Unauthorized(verdict.status, self._challenge(verdict, path), verdict.reason)
 
     def metadata(self, path: str) -> Json | None:
         """The RFC 9728 document, if `path` is one at which clients look for it."""
         oidc = self._oidc
         if oidc is None or not (path == WELL_KNOWN or path.startswith(WELL_KNOWN + "/")):
             return None
+        described = path.removeprefix(WELL_KNOWN)
+        # A proxy may put the endpoint under a prefix, which the audience then has too.
+        endpoint = described.removeprefix(urlsplit(oidc.audience).path.removesuffix(ENDPOINT))
         return {
-            "resource": oidc.audience,
+            "resource": _resource(oidc, endpoint),
             "authorization_servers": [oidc.issuer],
             "bearer_methods_supported": ["header"],
             **({"scopes_supported": list(oidc.scopes)} if oidc.scopes else {}),
@@ -73,36 +75,37 @@ class Authenticator:
         if self._verifier:
             await self._verifier.close()
 
-    def _bearer(self, authorization: str | None) -> str:
-        words = (authorization or "").split()
+    async def _judge(self, words: list[str], path: str) -> Caller | Rejection:
         if not words or words[0].lower() != "bearer":
-            raise self._refuse(401, None, "sign in: send the header Authorization: Bearer TOKEN")
+            return Rejection(401, None, "sign in: send the header Authorization: Bearer TOKEN")
         if len(words) != 2 or not words[1].isascii():
-            raise self._refuse(400, "invalid_request", "the Authorization header must hold one bearer token")
-        return words[1]
+            return Rejection(400, "invalid_request", "the Authorization header must hold one bearer token")
+        token = words[1]
+        # Timing can leak only how the digest begins, which says nothing about the key.
+        digest = hashlib.sha256(token.encode()).hexdigest()
+        if caller := self._keys.get(digest):
+            return caller
+        if self._oidc and self._verifier and token.count(".") == 2:
+            return await self._verifier.verify(token, digest, _resource(self._oidc, path))
+        return Rejection(401, "invalid_token", "the key is not known")
 
-    async def _by_token(self, token: str, digest: str) -> Caller:
-        if self._verifier is None or token.count(".") != 2:
-            raise self._refuse(401, "invalid_token", "the key is not known")
-        verdict = await self._verifier.verify(token, digest)
-        if isinstance(verdict, Caller):
-            return verdict
-        raise self._refuse(*verdict)
-
-    def _refuse(self, status: int, error: str | None, reason: str) -> Unauthorized:
-        fields = {"error": error, "error_description": error and reason}
+    def _challenge(self, rejection: Rejection, path: str) -> str:
+        fields = {"error": rejection.error, "error_description": rejection.error and rejection.reason}
         if self._oidc:
-            fields |= {"resource_metadata": _metadata_url(self._oidc), "scope": " ".join(self._oidc.scopes)}
+            # From the audience, never from the request's Host header.
+            scheme, host, endpoint, _, _ = urlsplit(_resource(self._oidc, path))
+            if scheme in ("http", "https"):
+                fields["resource_metadata"] = f"{scheme}://{host}{WELL_KNOWN}{endpoint.rstrip('/')}"
+            fields["scope"] = " ".join(self._oidc.scopes)
         listed = ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
-        return Unauthorized(status, "Bearer " + (listed or 'realm="gatepost"'), reason)
+        return "Bearer " + (listed or 'realm="gatepost"')
 
 
-def _metadata_url(oidc: Oidc) -> str | None:
-    """From the audience, never from the request's Host header."""
-    audience = urlsplit(oidc.audience)
-    if audience.scheme not in ("http", "https"):
-        return None
-    return f"{audience.scheme}://{audience.netloc}{WELL_KNOWN}{quote(audience.path.rstrip('/'), safe='/%')}"
+def _resource(oidc: Oidc, path: str) -> str:
+    """Clients ask for a token for the very URL that they call, which may be /mcp/NAME."""
+    if path.startswith(ENDPOINT + "/") and oidc.audience.endswith(ENDPOINT):
+        return oidc.audience + quote(path.removeprefix(ENDPOINT).rstrip("/"), errors="replace")
+    return oidc.audience
 
 
 class _FailureLog:
@@ -111,7 +114,7 @@ class _FailureLog:
         self._minute_ends = 0.0
         self._count = 0
 
-    def add(self, peer: str, failure: Unauthorized) -> None:
+    def add(self, peer: str, failure: Rejection) -> None:
         if time.monotonic() >= self._minute_ends:
             self.flush()
             self._minute_ends = time.monotonic() + 60

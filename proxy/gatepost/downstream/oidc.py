@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -13,6 +13,7 @@ import jwt
 from gatepost.config.load import check_url
 from gatepost.config.model import Oidc
 from gatepost.config.trust import client_context
+from gatepost.downstream.rejection import Rejection
 from gatepost.errors import GatepostError
 from gatepost.pipeline.call import Caller
 from gatepost.wire.codec import Json
@@ -39,12 +40,6 @@ _REASONS: dict[type[Exception], str] = {
 }
 
 
-class Rejection(NamedTuple):
-    status: int
-    error: str | None  # of RFC 6750
-    reason: str
-
-
 class TokenVerifier:
     def __init__(self, settings: Oidc) -> None:
         self._settings = settings
@@ -52,9 +47,10 @@ class TokenVerifier:
         self._keys: list[Json] = []
         self._fetched = self._tried = -math.inf
         self._fetching: asyncio.Task[None] | None = None
-        self._verified: dict[str, Caller] = {}  # by the token's digest
+        self._verified: dict[tuple[str, str], Caller] = {}  # by the token's digest and the resource
 
-    async def verify(self, token: str, digest: str) -> Caller | Rejection:
+    async def verify(self, token: str, digest: str, resource: str) -> Caller | Rejection:
+        """The token must be meant for the whole gateway, or for the `resource` that is being called."""
         age = time.monotonic() - self._fetched
         if age > KEYS_USABLE:
             await self._await_keys()
@@ -62,11 +58,11 @@ class TokenVerifier:
                 return Rejection(503, None, "the issuer's signing keys cannot be fetched")
         elif age > KEYS_FRESH:
             self._start_fetch()
-        caller = self._verified.get(digest)
+        caller = self._verified.get((digest, resource))
         if caller and float(caller.claims["exp"]) > time.time():
             return caller
         try:
-            claims = await self._claims(token)
+            claims = await self._claims(token, resource)
         except (jwt.PyJWTError, ValueError, TypeError) as error:
             return Rejection(401, "invalid_token", _REASONS.get(type(error), "the token is malformed"))
         if not {*_listed(claims, "scope"), *_listed(claims, "scp")}.issuperset(self._settings.scopes):
@@ -74,24 +70,24 @@ class TokenVerifier:
         caller = Caller(f"oidc:{claims['sub']}", _listed(claims, self._settings.roles_claim), claims)
         if len(self._verified) >= CACHED_TOKENS:
             self._verified.clear()
-        self._verified[digest] = caller
+        self._verified[digest, resource] = caller
         return caller
 
     async def close(self) -> None:
         if self._fetching:
             await self._fetching  # calls may be waiting on it
 
-    async def _claims(self, token: str) -> Json:
+    async def _claims(self, token: str, resource: str) -> Json:
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in ALGORITHMS:
             raise jwt.InvalidAlgorithmError
         try:
-            return self._decode(token, header)
+            return self._decode(token, header, resource)
         except jwt.InvalidSignatureError:
             await self._await_keys()  # the issuer may have a new key
-            return self._decode(token, header)
+            return self._decode(token, header, resource)
 
-    def _decode(self, token: str, header: Json) -> Json:
+    def _decode(self, token: str, header: Json, resource: str) -> Json:
         algorithm = header["alg"]
         for key in self._keys:
             if header.get("kid") not in (None, key.get("kid")) or key.get("alg", algorithm) != algorithm:
@@ -102,7 +98,7 @@ class TokenVerifier:
                     jwt.PyJWK(key, algorithm),
                     algorithms=[algorithm],
                     issuer=[self._settings.issuer],
-                    audience=self._settings.audience,
+                    audience=[self._settings.audience, resource],
                     leeway=CLOCK_SKEW,
                     options={"require": ["iss", "aud", "exp", "sub"]},
                 )

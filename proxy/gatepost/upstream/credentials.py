@@ -1,0 +1,99 @@
+"""What Gatepost presents to a remote server: configured headers, and an OAuth token where there is one."""
+
+import asyncio
+import importlib
+import ssl
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from gatepost.config.model import Upstream
+from gatepost.config.trust import client_context
+from gatepost.errors import GatepostError
+from gatepost.upstream.tokens import Token, TokenFile, login_hint
+
+FAILURE_PAUSE = 1.0  # seconds for which a failed renewal answers for the next ones
+
+
+def tls_context(upstream: Upstream) -> ssl.SSLContext:
+    return client_context(upstream.ca, "ca")
+
+
+class Credentials:
+    def __init__(self, name: str, upstream: Upstream, state_dir: Path, hold: Callable[[str], None]) -> None:
+        self._name = name
+        self._upstream = upstream
+        self._hold = hold
+        self._login = TokenFile(state_dir, name, upstream)
+        self._has_client = bool(upstream.oauth and upstream.oauth.client_id and upstream.oauth.client_secret)
+        self._client_token: Token | None = None
+        self._held: Token | None = None
+        self._renewal: asyncio.Task[Token] | None = None
+        self._failed = 0.0
+
+    async def headers(self) -> dict[str, str]:
+        token = self._token()
+        if token is None and not self._has_client:
+            return dict(self._upstream.headers)
+        if token is None or token.due:
+            try:
+                token = await self._replace(token)
+            except GatepostError:
+                if token is None or token.expired:
+                    raise
+        static = {
+            name: value for name, value in self._upstream.headers.items() if name.lower() != "authorization"
+        }
+        return {**static, "Authorization": token.header}
+
+    async def renew(self, rejected: dict[str, str]) -> bool:
+        """After a 401 to a request with these headers: is one retry worth it?"""
+        token = self._token()
+        if token is None and not self._has_client:
+            advice = "check its `headers`, or " if self._upstream.headers else ""
+            raise GatepostError(f"{self._name} wants a sign-in (HTTP 401): {advice}{login_hint(self._name)}")
+        if token is None or token.header == rejected.get("Authorization"):
+            token = await self._replace(token)
+        return token.header != rejected.get("Authorization")
+
+    def _token(self) -> Token | None:
+        token = self._login.read() or self._client_token
+        return token and self._protected(token)
+
+    def _protected(self, token: Token) -> Token:
+        if token is not self._held:
+            for secret in token.secrets:
+                self._hold(secret)
+            self._held = token
+        return token
+
+    async def _replace(self, stale: Token | None) -> Token:
+        """Concurrent calls share one renewal. It outlives them: a refresh token may work only once."""
+        if self._renewal is None or (
+            self._renewal.done() and time.monotonic() - self._failed > FAILURE_PAUSE
+        ):
+            self._renewal = asyncio.create_task(self._fetch(stale))
+            self._renewal.add_done_callback(self._note_failure)
+        return self._protected(await asyncio.shield(self._renewal))
+
+    def _note_failure(self, renewal: asyncio.Task[Token]) -> None:
+        if not renewal.cancelled() and renewal.exception():
+            self._failed = time.monotonic()
+
+    async def _fetch(self, stale: Token | None) -> Token:
+        # The SDK takes a second to import, during which other calls should go on.
+        await asyncio.to_thread(importlib.import_module, "gatepost.upstream.oauth")
+        from gatepost.upstream.oauth import OAuthClient
+
+        client = OAuthClient(self._name, self._upstream)
+        if self._login.read() is None:
+            self._client_token = await client.own_token()
+            return self._client_token
+        async with self._login.locked():
+            token = self._login.read()
+            if token is None:
+                raise GatepostError(f"{self._name} was signed out: {login_hint(self._name)}")
+            if token == stale or token.due:  # else another process has just refreshed it
+                token = await client.refresh(token)
+                self._login.write(token)
+            return token

@@ -1,0 +1,125 @@
+"""Gets tokens for a remote server through the SDK's OAuth client: by browser, by refresh, or as itself."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import httpx2
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    BrowserAuth,
+    Discovery,
+    OAuthError,
+    OAuthSteps,
+    PreRegistrationRequiredError,
+    RegisteredClient,
+    ServerSettings,
+    StepContext,
+    Tokens,
+)
+
+from gatepost.config.model import OAuth, Upstream
+from gatepost.config.trust import client_context
+from gatepost.errors import GatepostError
+from gatepost.upstream.tokens import Token, login_hint
+
+CLIENT_NAME = "Gatepost"
+
+
+class OAuthClient:
+    def __init__(self, name: str, upstream: Upstream) -> None:
+        self._name = name
+        self._oauth = upstream.oauth or OAuth()
+        self._steps = OAuthSteps()
+        self._context = StepContext(
+            server_url=upstream.url or "",
+            http_client_factory=partial(httpx2.AsyncClient, verify=client_context(upstream.ca, "ca")),
+            settings=ServerSettings(
+                issuer=self._oauth.issuer,
+                scopes=self._oauth.scopes or None,
+                allow_insecure_http=upstream.insecure,
+            ),
+        )
+
+    async def own_token(self) -> Token:
+        """The client credentials grant."""
+        with self._explained():
+            discovery = await self._steps.discover(self._context)
+            context = self._at(discovery.authorization_server.issuer)
+            tokens = await self._steps.request_tokens(
+                context,
+                discovery,
+                context.settings.client,
+                self._oauth.scopes or discovery.scopes,
+                grant_type="client_credentials",
+            )
+        return _token(tokens)
+
+    async def refresh(self, token: Token) -> Token:
+        with self._explained():
+            tokens = Tokens.model_validate_json(json.dumps(token.fields))
+            return _token(await self._steps.refresh(self._at(tokens.authorization_server.issuer), tokens))
+
+    async def discover(self) -> Discovery:
+        with self._explained():
+            return await self._steps.discover(self._context)
+
+    async def sign_in(self, issuer: str, port: int, open_url: Callable[[str], Awaitable[None]]) -> Token:
+        """The browser flow, which returns to `port` on loopback, or to any free one if that is 0."""
+        with self._explained():
+            context = self._at(issuer)
+            registered = context.settings.client is not None
+            # Whoever registers a client must know its redirect URI beforehand.
+            path = "callback" if registered else "{issuer_hash}/callback"
+            settings = replace(
+                context.settings,
+                redirect_uri=f"http://127.0.0.1:{port}/{path}",
+                allow_fixed_redirect_uri=registered,
+            )
+            user = BrowserAuth(
+                CLIENT_NAME,
+                server_settings={context.server_url: settings},
+                http_client_factory=context.http_client_factory,
+                open_url=open_url,
+            ).for_server(context.server_url)
+            await user.authorize()
+            tokens = await user.get_tokens()
+        assert tokens
+        return _token(tokens)
+
+    def _at(self, issuer: str) -> StepContext:
+        """The SDK sends the configured client's secret to its issuer and nowhere else."""
+        if self._oauth.client_id is None:
+            return self._context
+        client = RegisteredClient(
+            issuer=self._oauth.issuer or issuer,
+            client_id=self._oauth.client_id,
+            client_secret=self._oauth.client_secret,
+        )
+        return replace(self._context, settings=replace(self._context.settings, client=client))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except AuthorizationRequiredError as error:
+            raise GatepostError(
+                f"the sign-in to {self._name} has lapsed: {login_hint(self._name)}"
+            ) from error
+        except PreRegistrationRequiredError as error:
+            raise GatepostError(
+                f"{error.issuer} does not let clients register themselves. Register one with the redirect "
+                f"URI http://127.0.0.1:PORT/callback, set upstreams.{self._name}.oauth.client_id, "
+                "and pass --port PORT"
+            ) from error
+        except OAuthError as error:
+            # Its later sentences advise a programmer, on the SDK's own arguments.
+            what = str(error).split(". ")[0]
+            cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
+            raise GatepostError(f"cannot sign in to {self._name}: {what}{cause}") from error
+
+
+def _token(tokens: Tokens) -> Token:
+    return Token(tokens.model_dump(mode="json", exclude={"extra"}))
