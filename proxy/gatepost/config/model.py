@@ -136,11 +136,19 @@ class Upstream(Section, frozen=True, kw_only=True):
     max_concurrent: Count | None = None
     max_result: Size | None = None
     validate: bool | None = None  # None: on where the user's own rules apply
+    only: tuple[str, ...] | None = None  # names or globs; every other tool is hidden
     tools: dict[str, ToolRule] = {}
     redact: Redact = Redact()  # adds to the top-level section
 
     def rules_for(self, tool: str) -> list[ToolRule]:
-        return [rule for pattern, rule in self.tools.items() if pattern == tool or fnmatchcase(tool, pattern)]
+        rules = [rule for pattern, rule in self.tools.items() if _matches(tool, pattern)]
+        if self.only is not None and not any(_matches(tool, pattern) for pattern in self.only):
+            rules.append(ToolRule(hide=True))
+        return rules
+
+
+def _matches(tool: str, pattern: str) -> bool:
+    return pattern == tool or fnmatchcase(tool, pattern)
 
 
 class Pins(Section, frozen=True, kw_only=True):
