@@ -1,0 +1,15 @@
+rules:
+  idiomatic:
+    # Every policy of a user is `package gatepost`, wherever its file lies.
+    directory-package-mismatch:
+      level: ignore
+    # An example's entry point is the library's `decision`.
+    no-defined-entrypoint:
+      level: ignore
+  imports:
+    unresolved-reference:
+      # Gatepost supplies these at load: the config's rules, the user's package, and `policy.data`.
+      except-paths:
+        - data.gatepost_config.*
+        - data.gatepost.*
+        - data.projects.*

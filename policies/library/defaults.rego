@@ -1,0 +1,21 @@
+# METADATA
+# description: The three default denials. `input.derived.carries` names what Gatepost found in the arguments.
+package gatepost_lib.defaults
+
+findings contains {"deny": reason} if {
+	some name in input.derived.carries
+	not name in data.gatepost_config.disable
+	reason := _reasons[name]
+}
+
+_reasons := {
+	"secrets": "the arguments carry a credential that Gatepost holds; leave it out",
+	"marks": concat("", [
+		"the arguments carry a mark that Gatepost left in place of a secret, and writing it back ",
+		"would destroy the secret; change only the parts that have no mark",
+	]),
+	"self": concat("", [
+		"the arguments name Gatepost's own state, config, policies or lock file, or one of its ",
+		"approving commands; only the user may touch those, so ask them to",
+	]),
+}

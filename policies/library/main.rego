@@ -1,0 +1,52 @@
+# METADATA
+# description: |
+#   Gathers the findings of the user's rules, the config's `tools:` rules and the default denials
+#   into one decision. A finding is `{KIND: text}`, where KIND is hide, deny, ask or label.
+package gatepost_lib.main
+
+import data.gatepost_lib.arguments
+import data.gatepost_lib.defaults
+import data.gatepost_lib.tools
+import data.gatepost_lib.user
+
+# METADATA
+# description: The answer for one call. Most calls take the first branch, which costs a fraction.
+# entrypoint: true
+decision := {"allowed": true, "hidden": [], "deny": [], "ask": [], "labels": [], "role_hidden": false} if {
+	input.derived == {}
+	user.said == set()
+	permitted
+} else := {
+	"allowed": count(hidden | denials) == 0,
+	"hidden": sort(hidden),
+	"deny": sort(denials),
+	"ask": sort({finding.ask | some finding in found}),
+	"labels": sort({finding.label | some finding in found}),
+	"role_hidden": tools.role_hidden,
+} if {
+	found := union({findings, user.findings, tools.findings, arguments.findings, defaults.findings})
+	hidden := {finding.hide | some finding in found}
+	denials := {finding.deny | some finding in found}
+}
+
+# METADATA
+# description: Whether each of `input.items` is hidden, in order.
+# entrypoint: true
+listing := [verdict |
+	some item in input.items
+
+	# regal ignore:with-outside-test-context,comprehension-term-assignment
+	verdict := visibility with input as item
+]
+
+visibility := {"hidden": count(reasons) > 0, "role_hidden": tools.role_hidden} if {
+	reasons := {finding.hide | some finding in (user.hiding | tools.findings)}
+}
+
+permitted if data.gatepost_config.default_allow
+
+permitted if data.gatepost.allow == true
+
+findings contains {"deny": "no `allow` rule of the policy covers this call"} if not permitted
+
+findings contains {"deny": "the policy's input was not prepared by Gatepost"} if not input.derived

@@ -1,0 +1,55 @@
+# METADATA
+# description: |
+#   The config's `tools:` rules, other than those on arguments. `input.derived.entries` names
+#   the entries whose name or glob matches the tool, and `input.derived.unlisted` says that `only` does not.
+package gatepost_lib.tools
+
+entries contains entry if {
+	some pattern in input.derived.entries
+	entry := data.gatepost_config.tools[input.upstream][pattern]
+}
+
+default role_hidden := false
+
+role_hidden if {
+	some entry in entries
+	entry.roles
+	[role | some role in input.caller.roles; role in entry.roles] == []
+}
+
+findings contains {"hide": "the caller has none of the roles that this tool needs"} if role_hidden
+
+findings contains {"hide": "the config hides this tool"} if {
+	some entry in entries
+	entry.hide
+}
+
+findings contains {"hide": "the config's `only` leaves this tool out"} if input.derived.unlisted
+
+# An OPA server could hold the data of another config.
+findings contains {"hide": "the engine lacks the config's rules for this tool"} if {
+	some pattern in input.derived.entries
+	not data.gatepost_config.tools[input.upstream][pattern]
+}
+
+findings contains {"ask": "the config asks for approval of this tool"} if {
+	some entry in entries
+	entry.ask
+}
+
+findings contains {"label": label} if {
+	some entry in entries
+	some label in entry.labels
+}
+
+findings contains {"deny": sprintf("this tool is closed after a call labelled `%s`", [label])} if {
+	some label in input.labels
+	some entry in entries
+	label in entry.deny_after
+}
+
+findings contains {"ask": sprintf("an earlier call was labelled `%s`", [label])} if {
+	some label in input.labels
+	some entry in entries
+	label in entry.ask_after
+}

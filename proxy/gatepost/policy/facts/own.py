@@ -1,0 +1,181 @@
+"""Finds Gatepost's own files and approving commands in a call's arguments, for the `self` denial.
+
+Prose may mention them. So a relative name counts only where a path or a command is expected, and a
+command only where it would run.
+"""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import platformdirs
+import re2
+
+from gatepost.config.model import Config, Upstream
+from gatepost.policy.facts.path import MAX_LENGTH
+from gatepost.wire.codec import Json
+
+_APPROVING = (
+    r"gatepost(?:\.exe|[@=\[]\S*)?[ \t]+"
+    r"(?:pins[ \t]+(?:approve|revoke|lock)|approvals[ \t]+(?:grant|deny)|labels[ \t]+clear"
+    r"|keys[ \t]+add|audit[ \t]+prune|unwrap|console)\b"
+)
+_LAUNCHER = (
+    r"(?:sudo|env|exec|nohup|uvx?|pipx|run|tool|python[\d.]*|py|(?:ba|z)?sh|-\S+|\w+=\S*|mcp-gatepost)"
+)
+_APPROVING_ANYWHERE = re2.compile(r"(?:^|[^\w.])" + _APPROVING)
+_APPROVING_AS_COMMAND = re2.compile(
+    rf"(?m)(?:^|[;&|(])[ \t]*(?:{_LAUNCHER}[ \t]+)*(?:[^\s`]*/)?(?:mcp-)?{_APPROVING}"
+)
+
+# Parts of an argument's name that say what it holds.
+_COMMAND_KEYS = ("command", "cmd", "args", "argv", "shell", "exec", "program")
+_PATH_KEYS = ("path", "file", "dir", "folder", "source", "src", "dest", "target", "cwd", "root")
+# In a command with one of these, a plain word such as `policy` is a file's name.
+_FILE_PROGRAMS = frozenset(("rm", "rmdir", "mv", "cp", "ln", "cd", "chmod", "rsync", "del", "rd", "move"))
+_WORD_BREAKS = str.maketrans(dict.fromkeys(";&|<>()[]=,`", " "))
+_HOMES = ("~", "$home", "${home}", "%userprofile%", "$env:userprofile")
+_FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "APPDATA", "LOCALAPPDATA")
+
+
+class OwnPlaces:
+    """Everything is compared in lower case with `/`, since the server's filesystem may ignore both."""
+
+    def __init__(self, config: Config) -> None:
+        # Whoever creates the user's config file sets the rules of the next start.
+        default_file = platformdirs.user_config_path("gatepost", appauthor=False) / "gatepost.yaml"
+        own = [config.state_dir, config.file, default_file, config.pins.lock, *config.policy.paths]
+        places = {form for place in own if place is not None for form in _forms(place)}
+        home = _plain(os.path.expanduser("~"))
+        self._spaced = {part for place in (*places, home) for part in place.split("/") if " " in part}
+        self._places = tuple(self._one_word(place) + "/" for place in places)
+        self._names = {"gatepost", *(posixpath.basename(place).split(" ")[-1] for place in places)}
+
+        starts = dict.fromkeys(_HOMES, home)
+        for name in _FOLDER_VARIABLES:
+            if value := os.environ.get(name):
+                spellings = (f"${name}", f"${{{name}}}", f"%{name}%", f"$env:{name}")
+                starts |= dict.fromkeys(map(str.lower, spellings), _plain(value))
+        self._starts = {start: self._one_word(folder) for start, folder in starts.items()}
+        self._usual_bases = {home, *_forms(Path())}
+        self._bases = {name: set(_bases(upstream)) for name, upstream in config.upstreams.items()}
+
+    def named(self, upstream: str, arguments: Json, text: str, checks: Iterable[Json]) -> bool:
+        """`text` is the arguments as JSON; `checks` hold the paths that rules resolved through symlinks."""
+        for check in checks:
+            for fact in check.get("path", ()):
+                if any(self._is_own(self._one_word(reading.lower())) for reading in fact["readings"]):
+                    return True
+        if not self._may_name(text.lower()):
+            return False
+
+        strings = list(_strings(arguments, ""))
+        bases = self._usual_bases | self._bases.get(upstream, set())
+        if isinstance(cwd := arguments.get("cwd"), str):
+            bases.add(_plain(cwd[:MAX_LENGTH]))
+        folders = [self._absolute(self._one_word(base)) or "/" for base in bases]
+        # A program and its arguments often come apart.
+        command = " ".join(value for key, value in strings if _suggests(key, _COMMAND_KEYS))
+        return self._in_command(_plain(command), folders) or any(
+            self._in_value(key, _plain(value), folders)
+            for key, value in strings
+            if self._may_name(value.lower())
+        )
+
+    def _may_name(self, text: str) -> bool:
+        return any(name in text for name in self._names) or "file:/" in text
+
+    def _in_command(self, command: str, folders: list[str]) -> bool:
+        if _APPROVING_ANYWHERE.search(command):
+            return True
+        words = self._words(command)
+        on_files = not _FILE_PROGRAMS.isdisjoint(words)
+        return any(self._leads_to_own(word, folders) for word in words if on_files or _looks_like_path(word))
+
+    def _in_value(self, key: str, value: str, folders: list[str]) -> bool:
+        is_path = _suggests(key, _PATH_KEYS) or (_looks_like_path(value) and " " not in value)
+        if is_path and self._leads_to_own(self._one_word(value), folders):
+            return True
+        outside_code_blocks = "\n".join(value.split("```")[::2])
+        if _APPROVING_AS_COMMAND.search(outside_code_blocks):
+            return True
+        return any(self._leads_to_own(word.rstrip(".:"), []) for word in self._words(value))
+
+    def _words(self, text: str) -> set[str]:
+        return set(self._one_word(text).translate(_WORD_BREAKS).split())
+
+    def _one_word(self, text: str) -> str:
+        """Keeps a folder such as `Application Support` from splitting a path."""
+        for part in self._spaced:
+            text = text.replace(part, part.replace(" ", "\0"))
+        return text
+
+    def _leads_to_own(self, path: str, folders: list[str]) -> bool:
+        if absolute := self._absolute(path):
+            return self._is_own(absolute)
+        if not folders or not self._may_name(path):
+            return False
+        path = posixpath.normpath(path)
+        if any(self._is_own(posixpath.normpath(f"{folder}/{path}")) for folder in folders):
+            return True
+        # From a folder that we do not know, it may still climb to where one of the places ends.
+        steps = [step for step in path.split("/") if step != ".."]
+        shortest = 1 if "." in path.rpartition("/")[2] and len(steps) == 1 else 2
+        endings = tuple(f"/{'/'.join(steps[:end])}/" for end in range(shortest, min(len(steps), 8) + 1))
+        return path.startswith("../") and any(place.endswith(endings) for place in self._places)
+
+    def _absolute(self, path: str) -> str | None:
+        if path.startswith("file:"):
+            path = self._one_word(unquote(path[5:]).lower()).removeprefix("//localhost")
+        start, slash, rest = path.partition("/")
+        if start in self._starts or start.startswith("~"):
+            path = self._starts.get(start, self._starts["~"]) + slash + rest
+        path = _without_drive(path)
+        return posixpath.normpath("/" + path.lstrip("/")) if path.startswith("/") else None
+
+    def _is_own(self, path: str) -> bool:
+        return (_without_drive(path) + "/").startswith(self._places)
+
+
+def _plain(text: str) -> str:
+    """Lower case, with `/`, and less a shell's quoting."""
+    return text.lower().replace("\\ ", " ").replace("\\", "/").replace('"', "").replace("'", "")
+
+
+def _without_drive(path: str) -> str:
+    return path.lstrip("/")[2:] if path.lstrip("/")[1:3] == ":/" else path
+
+
+def _forms(place: Path | str) -> set[str]:
+    return {_without_drive(_plain(form)) for form in (os.path.abspath(place), os.path.realpath(place))}
+
+
+def _bases(upstream: Upstream) -> Iterator[str]:
+    """The folders where this server might start a relative path."""
+    for folder in (upstream.cwd, *upstream.args):
+        if folder is not None and os.path.isdir(folder):
+            yield from _forms(folder)
+
+
+def _strings(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    """Every string with the name of its argument, and every key, since a key may be a file's name."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for element in value:
+            yield from _strings(element, key)
+    elif isinstance(value, dict):
+        for name, element in value.items():
+            yield "", name
+            yield from _strings(element, name.lower())
+
+
+def _suggests(key: str, parts: tuple[str, ...]) -> bool:
+    return any(part in key for part in parts)
+
+
+def _looks_like_path(word: str) -> bool:
+    return "/" in word or "." in word

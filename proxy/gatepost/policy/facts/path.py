@@ -1,0 +1,134 @@
+"""Reads a path as every kind of server might: by its text, through symlinks, and with `~` expanded or not."""
+
+import ntpath
+import os
+import posixpath
+import unicodedata
+from urllib.parse import unquote
+
+import re2
+
+from gatepost.config.model import PathRule
+from gatepost.policy.facts.unreadable import Unreadable
+from gatepost.wire.codec import Json
+
+MAX_LENGTH = 4096  # PATH_MAX on Linux
+
+_WINDOWS_ROOT = re2.compile(r"[A-Za-z]:[\\/]|\\\\[^\\/?.][^\\/]*[\\/][^\\/]")
+# A scheme has two letters or more, which tells it from a drive.
+_URL = re2.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+_VARIABLE = re2.compile(r"\$[{(A-Za-z_]|%\w+%")
+_ENCODED_STRUCTURE = re2.compile(r"(?i)%(25)*(2e|2f|5c|00|c0|u00)")
+_DEVICE = re2.compile(r"(?i)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$) *(\..*)?")
+# What these lead to depends on which process asks.
+_PER_PROCESS = ("/proc/", "/dev/fd/")
+
+
+class Paths:
+    """The reader for one rule. Paths come out absolute, with `/`, and on Windows in lower case."""
+
+    def __init__(self, rule: PathRule, home: str | None = None) -> None:
+        self._resolve = rule.resolve
+        self._home = home or os.path.expanduser("~")
+        places = [*rule.inside, rule.base or ""]
+        # A server on another filesystem may also be on another system.
+        self._windows = os.name == "nt" if rule.resolve else any(map(_WINDOWS_ROOT.match, places))
+        self._flavour = ntpath if self._windows else posixpath
+        self._base = rule.base
+
+    def folder(self, place: str) -> str:
+        """A folder of the rule, in the form that every path inside it starts with."""
+        return self._readings(place)[0].rstrip("/") + "/"
+
+    def facts(self, text: str) -> Json:
+        if len(text) > MAX_LENGTH:
+            raise Unreadable(f"must be a path of at most {MAX_LENGTH} characters")
+        is_uri = text[:5].lower() == "file:"
+        path = self._from_uri(text) if is_uri else text
+        _refuse_disguises(path)
+        if self._windows:
+            path = path.replace("/", "\\")
+            _refuse_windows_aliases(path)
+        elif "\\" in path or path[1:3] == ":/":
+            raise Unreadable("must be a path with forward slashes and no drive letter")
+
+        if is_uri or path.startswith("~"):
+            if ".." in path.split(self._flavour.sep):
+                raise Unreadable("must not have `..` after `~` or `file:`; give the absolute path")
+            # A server that knows neither form takes it for a relative path.
+            literal = [self._absolute(text)] if self._base and not (is_uri and self._windows) else []
+            candidates = [self._absolute(self._expand(path)), *literal]
+        else:
+            candidates = [self._absolute(path)]
+        readings = list(dict.fromkeys(reading for each in candidates for reading in self._readings(each)))
+        return {"path": readings[0], "readings": readings}
+
+    def _from_uri(self, uri: str) -> str:
+        path = uri[5:]
+        for local in ("//localhost/", "///"):
+            if path.lower().startswith(local):
+                path = path[len(local) - 1 :]
+                break
+        if not path.startswith("/") or path.startswith("//") or "?" in path or "#" in path:
+            raise Unreadable("must be a path, or a file: URI with no host, query or fragment")
+        _refuse_disguises(path)
+        return unquote(path[1:] if self._windows else path)
+
+    def _expand(self, path: str) -> str:
+        if not path.startswith("~"):
+            return path
+        if not self._resolve or path[1:2] not in ("", self._flavour.sep):
+            raise Unreadable("must not start with `~`; give the absolute path")
+        return self._home + path[1:]
+
+    def _absolute(self, path: str) -> str:
+        if _WINDOWS_ROOT.match(path) if self._windows else path.startswith("/"):
+            return path
+        if self._base is None:
+            raise Unreadable("must be an absolute path")
+        return str(self._flavour.join(self._base, path))
+
+    def _readings(self, path: str) -> list[str]:
+        """The system follows a symlink before the `..` after it; Node and Go drop the pair unread."""
+        tidy = self._flavour.normpath(path)
+        if self._windows:
+            # Resolving a share would sign in to whichever host the caller named.
+            real = os.path.realpath(tidy) if self._resolve and not tidy.startswith("\\\\") else tidy
+            return [real.lower().replace("\\", "/")]
+        tidy = "/" + tidy.lstrip("/")
+        if tidy.startswith(_PER_PROCESS):
+            raise Unreadable("must not be a path through /proc or /dev/fd")
+        if not self._resolve:
+            return [tidy]
+        return [os.path.realpath(each) for each in ([path, tidy] if ".." in path else [tidy])]
+
+
+def _refuse_disguises(path: str) -> None:
+    """Servers trim, unquote, decode and expand paths, each in its own way."""
+    if any(unicodedata.category(c) == "Cc" for c in (() if path.isprintable() else path)):
+        raise Unreadable("must be a path with no control character")
+    if path != path.strip().strip("\"'\ufeff"):
+        raise Unreadable("must be a path with no space or quote around it")
+    if _URL.match(path):
+        raise Unreadable("must be a path, not a URL")
+    if _VARIABLE.match(path):
+        raise Unreadable("must not start with a variable; give the absolute path")
+    if "%" in path and _ENCODED_STRUCTURE.search(path):
+        raise Unreadable("must be a path with no percent-encoded dot or slash")
+    if not path.isascii() and _structure(unicodedata.normalize("NFKC", path)) != _structure(path):
+        raise Unreadable("must be a path with no look-alike of a dot or slash")
+
+
+def _structure(path: str) -> list[bool]:
+    return [part == ".." for part in path.replace("\\", "/").split("/")]
+
+
+def _refuse_windows_aliases(path: str) -> None:
+    rooted = _WINDOWS_ROOT.match(path)
+    if path.startswith("\\") and not rooted:
+        raise Unreadable("must be a path that starts with a drive or a share")
+    for part in path[2 if rooted else 0 :].split("\\"):
+        if part not in (".", "..") and (":" in part or part.endswith((".", " ")) or _DEVICE.fullmatch(part)):
+            raise Unreadable(
+                "must be a path with no stream, device name, or part that ends in a dot or space"
+            )

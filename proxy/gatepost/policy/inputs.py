@@ -1,0 +1,154 @@
+"""Builds the input that the policy judges, for a call and for a listed item."""
+
+import time
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from gatepost.config.model import Config
+from gatepost.pipeline.call import Call, Caller
+from gatepost.pipeline.manifest import Entry
+from gatepost.pipeline.refusal import Refusal
+from gatepost.policy.arguments import defaults_along
+from gatepost.policy.facts.own import OwnPlaces
+from gatepost.policy.rules import Ruled, prepare
+from gatepost.redaction.redactor import Redactors
+from gatepost.wire.codec import Json, has_lone_surrogate
+
+# An item is judged as its call would be, so that one `hide` rule covers both.
+_CALL_METHODS = {
+    "tools/list": "tools/call",
+    "prompts/list": "prompts/get",
+    "resources/list": "resources/read",
+    "resources/templates/list": "resources/read",
+}
+# The default denials are about what a model sends to a server.
+_FROM_SERVER = ("sampling/createMessage", "elicitation/create")
+_HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
+
+_encode = msgspec.json.Encoder().encode
+
+
+def public(document: Json) -> Json:
+    """The input as it is shown and recorded. `Inputs.complete` derives the rest again."""
+    return {key: value for key, value in document.items() if key != "derived"}
+
+
+class Inputs:
+    def __init__(self, config: Config, redactors: Redactors) -> None:
+        self._redactors = redactors
+        self._upstreams = config.upstreams
+        self._own = OwnPlaces(config)
+        self._entries = {name: prepare(name, upstream) for name, upstream in config.upstreams.items()}
+
+    def for_call(self, call: Call) -> Json:
+        entry = call.entry if call.method == "tools/call" else None
+        document = _common(call.method, call.upstream, call.name, entry, call.caller, call.labels)
+        document["arguments"] = call.arguments
+        return self._derive(document, entry)
+
+    def for_item(self, method: str, upstream: str, entry: Entry, caller: Caller, labels: list[str]) -> Json:
+        method = _CALL_METHODS.get(method, method)
+        name = entry.name.encode(errors="replace").decode()
+        document = _common(method, upstream, name, entry if method == "tools/call" else None, caller, labels)
+        document["derived"] = self._matching(document)
+        return document
+
+    def complete(self, recorded: Json, definition: Json | None = None) -> Json:
+        """A public input, made ready for the present rules. `definition` supplies the schema's defaults."""
+        entry = None if definition is None else Entry(recorded["name"], definition, definition)
+        return self._derive({"arguments": {}, **recorded}, entry)
+
+    def _matching(self, document: Json) -> Json:
+        """Which of the config's entries are about this tool, and whether `only` leaves it out."""
+        upstream = self._upstreams.get(document["upstream"])
+        derived: Json = {}
+        if upstream is None or document["method"] != "tools/call":
+            return derived
+        if entries := _covering(upstream.tools, document["name"]):
+            derived["entries"] = entries
+        if upstream.only is not None and not _covering(upstream.only, document["name"]):
+            derived["unlisted"] = True
+        return derived
+
+    def _ruled(self, document: Json, entries: list[str]) -> list[Ruled]:
+        prepared = self._entries.get(document["upstream"], {})
+        if document["method"] == "prompts/get":
+            # The fetch server, for one, has a prompt that does what its tool of that name does.
+            return prepared.get(document["name"], [])
+        return [each for entry in entries for each in prepared[entry]]
+
+    def _derive(self, document: Json, entry: Entry | None) -> Json:
+        arguments = document["arguments"]
+        try:
+            text = _encode(arguments).decode()
+        except UnicodeEncodeError:
+            raise Refusal(
+                "invalid_arguments", "the arguments hold a lone surrogate; send whole characters"
+            ) from None
+        derived = self._matching(document)
+        facts: Json = {}
+
+        if ruled := self._ruled(document, derived.get("entries", [])):
+            defaults = document.get("defaults", {}) if entry is None else _defaults(entry, ruled)
+            if defaults:
+                document["defaults"] = defaults
+            derived["checks"] = [each.check(arguments, defaults, facts) for each in ruled]
+
+        found = self._redactors.of(document["upstream"]).find(arguments)
+        if document["method"] not in _FROM_SERVER:
+            own = self._own.named(document["upstream"], arguments, text, derived.get("checks", ()))
+            if found.held or found.marks or own:
+                carried = {"secrets": found.held, "marks": found.marks, "self": own}
+                derived["carries"] = [name for name, present in carried.items() if present]
+
+        document["facts"] = facts
+        document["secrets"] = found.kinds
+        document["derived"] = derived
+        return document
+
+
+def _covering(patterns: Iterable[str], name: str | None) -> list[str]:
+    return [pattern for pattern in patterns if pattern == name or fnmatchcase(name or "", pattern)]
+
+
+def _common(
+    method: str, upstream: str, name: str | None, tool: Entry | None, caller: Caller, labels: list[str]
+) -> Json:
+    document: Json = {
+        "method": method,
+        "upstream": upstream,
+        "name": name,
+        "caller": {"id": caller.id, "roles": list(caller.roles), "claims": caller.claims},
+        "labels": labels,
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+    }
+    if tool is not None:
+        if "annotations" not in tool.cache:
+            tool.cache["annotations"] = _annotations(tool.definition or {})
+        document["tool"] = {"annotations": tool.cache["annotations"], "digest": tool.digest}
+    return document
+
+
+def _annotations(definition: Json) -> Json:
+    declared = definition.get("annotations")
+    annotations = dict(declared) if isinstance(declared, dict) else {}
+    # The engine cannot take a lone surrogate, and one tool's title must not fail the whole list.
+    annotations = {key: value for key, value in annotations.items() if not has_lone_surrogate([key, value])}
+    for hint, default in _HINTS.items():
+        if not isinstance(annotations.get(hint), bool):
+            annotations[hint] = default
+    if annotations["readOnlyHint"]:
+        annotations["destructiveHint"] = False
+    return annotations
+
+
+def _defaults(tool: Entry, ruled: list[Ruled]) -> Json:
+    known: dict[str, Json] = tool.cache.setdefault("defaults", {})
+    defaults: Json = {}
+    for each in ruled:
+        if each.argument not in known:
+            known[each.argument] = defaults_along((tool.definition or {}).get("inputSchema"), each.argument)
+        defaults |= known[each.argument]
+    return defaults

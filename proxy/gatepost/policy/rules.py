@@ -1,0 +1,150 @@
+"""Prepares the config's argument rules: as data for the library, and as readers of a call's arguments."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gatepost.config.model import ArgumentRule, ShellRule, SqlRule, Upstream, UrlRule
+from gatepost.errors import UsageError
+from gatepost.pipeline.refusal import Refusal
+from gatepost.policy.arguments import locate
+from gatepost.policy.facts.path import Paths
+from gatepost.policy.facts.shell import shell_facts
+from gatepost.policy.facts.unreadable import Unreadable
+from gatepost.policy.facts.url import read_host, split_port, url_facts
+from gatepost.wire.codec import Json
+
+# Parsing runs on the event loop, so these bound how long one argument can hold up other calls.
+MAX_VALUES = 1000
+MAX_PARSED = 64 * 1024
+
+
+class Ruled:
+    """One argument under one entry of `tools:`. Raises ValueError for a rule that makes no sense."""
+
+    def __init__(self, upstream: Upstream, entry: str, argument: str, rule: ArgumentRule) -> None:
+        self.argument = argument
+        self._entry = entry
+        self._parsers: dict[str, Callable[[str], Json]] = {}
+        bounds = {key: value for key, value in (("min", rule.min), ("max", rule.max)) if value is not None}
+        lists = (("match", rule.match), ("one_of", rule.one_of))
+        self.data: Json = bounds | {key: list(value) for key, value in lists if value is not None}
+        self._compares = bool(self.data)
+        self.data |= {"required": rule.required, "forbid": rule.forbid}
+        if rule.path is not None:
+            paths = Paths(rule.path, upstream.env.get("HOME"))
+            self._parsers["path"] = paths.facts
+            self.data["path"] = {"inside": [paths.folder(place) for place in rule.path.inside]}
+        if rule.url is not None:
+            self._parsers["url"] = url_facts
+            self.data["url"] = _url_data(rule.url)
+        if rule.sql is not None:
+            from gatepost.policy.facts.sql import sql_facts
+
+            self._parsers["sql"] = partial(sql_facts, dialect=rule.sql.dialect)
+            self.data["sql"] = _sql_data(rule.sql)
+        if rule.shell is not None:
+            self._parsers["shell"] = shell_facts
+            self.data["shell"] = _shell_data(rule.shell)
+
+    def check(self, arguments: Json, defaults: Json, facts: Json) -> Json:
+        """What the library needs to judge this argument. Adds what the parsers read to `facts`."""
+        located = locate(arguments, self.argument, defaults)
+        values, faults = located.values, located.faults
+        check: Json = {
+            "entry": self._entry,
+            "argument": self.argument,
+            "given": located.given,
+            "missing": located.missing,
+        }
+        if (self._compares or self._parsers) and len(values) > MAX_VALUES:
+            raise Refusal("too_large", f"`{self.argument}` may hold at most {MAX_VALUES} values")
+        if self._compares:
+            check["values"] = values
+        if self._parsers and values:
+            try:
+                check |= self._parse(values)
+            except Unreadable as fault:
+                faults.add(str(fault))
+            else:
+                read = [_merged(each) for each in zip(*(check[kind] for kind in self._parsers), strict=True)]
+                _publish(facts, self.argument, read if located.several or len(read) > 1 else read[0])
+        if faults:
+            check["faults"] = sorted(faults)
+        return check
+
+    def _parse(self, values: list[Any]) -> dict[str, list[Json]]:
+        if not all(isinstance(value, str) for value in values):
+            raise Unreadable("must be text")
+        if sum(map(len, values)) > MAX_PARSED:
+            raise Unreadable(f"must be at most {MAX_PARSED} characters long")
+        return {kind: [parse(value) for value in values] for kind, parse in self._parsers.items()}
+
+
+def prepare(name: str, upstream: Upstream) -> dict[str, list[Ruled]]:
+    """The ruled arguments of each of an upstream's entries."""
+    prepared: dict[str, list[Ruled]] = {entry: [] for entry in upstream.tools}
+    for entry, tool in upstream.tools.items():
+        for argument, rule in tool.arguments.items():
+            try:
+                prepared[entry].append(Ruled(upstream, entry, argument, rule))
+            except ValueError as error:
+                raise UsageError(f"upstreams.{name}.tools.{entry}.arguments.{argument}: {error}") from None
+    return prepared
+
+
+def _merged(facts: tuple[Json, ...]) -> Json:
+    return {key: value for fact in reversed(facts) for key, value in fact.items()}
+
+
+def _publish(facts: Json, argument: str, read: Json | list[Json]) -> None:
+    """Several entries may rule one argument; where they read it differently, the first stands."""
+    earlier = facts.setdefault(argument, read)
+    if earlier is not read:
+        several = isinstance(read, list)
+        pairs: Any = zip(earlier, read, strict=True) if several else [(earlier, read)]
+        merged = [_merged(pair) for pair in pairs]
+        facts[argument] = merged if several else merged[0]
+
+
+def _url_data(rule: UrlRule) -> Json:
+    return {
+        "schemes": [scheme.lower() for scheme in rule.schemes],
+        "hosts": [_host_data(host) for host in rule.hosts or ("*",)],
+    }
+
+
+def _host_data(written: str) -> Json:
+    try:
+        bare_ipv6 = written.count(":") > 1 and not written.startswith("[")
+        host, port = split_port(f"[{written}]" if bare_ipv6 else written)
+        if host != "*":
+            host = "*." + read_host(host[2:])[0] if host.startswith("*.") else read_host(host)[0]
+    except Unreadable:
+        raise ValueError(
+            f"`{written}` is no host; write example.com, *.example.com or localhost:3000, with no scheme"
+        ) from None
+    return {"host": host} if port is None else {"host": host, "port": port}
+
+
+def _sql_data(rule: SqlRule) -> Json:
+    from gatepost.policy.facts.sql import table_spellings
+
+    data: Json = {"read_only": rule.read_only, "functions": [name.lower() for name in rule.functions]}
+    spellings = table_spellings(rule.tables or (), rule.dialect)
+    return data if rule.tables is None else data | {"tables": spellings}
+
+
+def _shell_data(rule: ShellRule) -> Json:
+    if rule.allow is None:
+        return {}
+    allowed = []
+    for command in rule.allow:
+        try:
+            facts = shell_facts(command)
+        except Unreadable as fault:
+            raise ValueError(f"`{command}` {fault}") from None
+        if facts["features"] or not facts["commands"]:
+            raise ValueError(f"`{command}` must be the leading words of one simple command")
+        allowed += facts["commands"]
+    return {"allow": allowed}
