@@ -1,0 +1,70 @@
+"""Refuses policies that are valid Rego, but could not do what their author meant."""
+
+from gatepost.config.model import Config
+from gatepost.errors import UsageError
+from gatepost.policy.library import RESERVED
+from gatepost.policy.rego.outline import Outline, Rule, outline
+
+PACKAGE = ("gatepost",)
+SETS = ("deny", "ask", "hide", "label")
+DECIDING = ("allow", *SETS)
+
+
+def deciding_rules(module: Outline) -> list[Rule]:
+    """The rules that the library reads."""
+    return [rule for rule in module.rules if module.package == PACKAGE and rule.path[0] in DECIDING]
+
+
+def is_test_file(file: str) -> bool:
+    return file.lower().endswith("_test.rego")
+
+
+def without_tests(sources: dict[str, str]) -> dict[str, str]:
+    for file in filter(is_test_file, sources):
+        for rule in deciding_rules(outline(sources[file])):
+            raise UsageError(
+                f"{file}:{rule.line}: this `{rule.path[0]}` would never apply, since a file named "
+                "*_test.rego only holds tests; move the rule, or rename the file"
+            )
+    return {file: text for file, text in sources.items() if not is_test_file(file)}
+
+
+def check_modules(sources: dict[str, str]) -> None:
+    for file, text in sources.items():
+        module = outline(text)
+        if module.declared is None:
+            raise UsageError(f"{file}:1: a policy must start with `package gatepost`")
+        if module.package[0] in RESERVED:
+            raise UsageError(
+                f"{file}:{module.declared.line}: Gatepost's own rules use this package; rename it"
+            )
+        for rule in deciding_rules(module):
+            _check_shape(file, rule)
+
+
+def check_whole(config: Config, sources: dict[str, str]) -> None:
+    if not config.policy.paths:
+        return
+    modules = [outline(text) for text in sources.values()]
+    paths = ", ".join(map(str, config.policy.paths))
+    if modules and not any(module.package == PACKAGE for module in modules):
+        raise UsageError(f"{paths}: no file is in `package gatepost`, so none of these rules would apply")
+    if config.policy.default == "allow" or (config.policy.opa and not modules):
+        return
+    if not any(rule.path == ("allow",) for module in modules for rule in deciding_rules(module)):
+        found = "the policy has no `allow` rule" if modules else "there is no .rego file here"
+        raise UsageError(
+            f"{paths}: {found}, so every call would be refused. Say what may pass with `allow if …`, "
+            "or set `policy.default: allow` to pass whatever no rule denies"
+        )
+
+
+def _check_shape(file: str, rule: Rule) -> None:
+    name = rule.path[0]
+    if name == "allow":
+        if rule.path[1:] or rule.shape not in ("boolean", "value"):
+            raise UsageError(f"{file}:{rule.line}: `allow` is true or false: write `allow if {{ … }}`")
+    elif rule.path[1:] or rule.shape not in ("set", "value"):
+        raise UsageError(
+            f'{file}:{rule.line}: `{name}` is a set of texts: write `{name} contains "…" if {{ … }}`'
+        )

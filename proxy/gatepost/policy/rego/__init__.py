@@ -1,0 +1,1 @@
+"""Reading Rego, and making regorus mean what OPA means. The worker imports this, so it stays light."""

@@ -1,0 +1,102 @@
+"""Every built-in function that the embedded engine offers, and who implements it."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+# Those of regorus, by their number of operands. It would load a call to any name, with any number.
+_NATIVE = {
+    0: "time.now_ns",
+    1: """abs array.reverse base64.decode base64.encode base64.is_valid base64url.decode base64url.encode
+        base64url.encode_no_pad bits.negate ceil count floor glob.quote_meta hex.decode hex.encode
+        intersection is_array is_boolean is_null is_number is_object is_set is_string json.is_valid
+        json.marshal json.unmarshal max min object.keys object.union_n product round semver.is_valid sort
+        strings.reverse sum time.clock time.date time.format time.parse_duration_ns time.parse_rfc3339_ns
+        time.weekday to_number trace trim_space type_name union units.parse units.parse_bytes
+        urlquery.decode_object urlquery.encode_object uuid.parse uuid.rfc4122 walk yaml.is_valid
+        yaml.marshal yaml.unmarshal net.cidr_expand json.verify_schema""",
+    2: """array.concat bits.and bits.lsh bits.or bits.rsh bits.xor concat contains endswith format_int
+        graph.reachable graph.reachable_paths indexof indexof_n json.filter json.patch json.remove
+        numbers.range object.filter object.remove object.subset object.union rand.intn semver.compare split
+        startswith strings.any_prefix_match strings.any_suffix_match strings.count strings.replace_n
+        time.diff time.parse_ns trim trim_left trim_prefix trim_right trim_suffix json.match_schema
+        json.marshal_with_options""",
+    3: "array.slice numbers.range_step object.get replace substring",
+    4: "time.add_date",
+}
+
+# Ours: MODULE.FUNCTION, the type of each operand, and any leading arguments.
+_REPLACED: dict[str, tuple[str, str, *tuple[str, ...]]] = {
+    "regex.match": ("patterns.match", "ss"),
+    "regex.is_valid": ("patterns.is_valid", "*"),
+    "regex.find_n": ("patterns.find", "ssi"),
+    "regex.find_all_string_submatch_n": ("patterns.find_submatches", "ssi"),
+    "regex.replace": ("patterns.replace", "sss"),
+    "regex.split": ("patterns.split", "ss"),
+    "regex.template_match": ("patterns.template_match", "ssss"),
+    "glob.match": ("patterns.glob_match", "s?s"),
+    "sprintf": ("formatting.sprintf", "sa"),
+    "lower": ("standard.lower", "s"),
+    "upper": ("standard.upper", "s"),
+    "gatepost_narrow": ("standard.narrow", "s"),
+    "array.flatten": ("standard.flatten", "a"),
+    "urlquery.encode": ("standard.url_encode", "s"),
+    "urlquery.decode": ("standard.url_decode", "s"),
+    "net.cidr_contains": ("standard.cidr_contains", "ss"),
+    "net.cidr_intersects": ("standard.cidr_intersects", "ss"),
+    "net.cidr_is_valid": ("standard.cidr_is_valid", "*"),
+    "io.jwt.decode": ("standard.jwt_decode", "s"),
+    "crypto.hmac.equal": ("standard.digests_equal", "ss"),
+    **{f"crypto.{name}": ("standard.digest", "s", name) for name in ("md5", "sha1", "sha256")},
+    **{
+        f"crypto.hmac.{name}": ("standard.keyed_digest", "ss", name)
+        for name in ("md5", "sha1", "sha256", "sha512")
+    },
+}
+_TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
+    "s": ("a string", (str,)),
+    "i": ("an integer", (int,)),
+    "a": ("an array", (list,)),
+    "?": ("an array or null", (list, type(None))),
+}
+
+# These take values that are costly or impossible to hand to Python, so Rego corrects them.
+WRAPPED = {
+    "count": "count(data.gatepost_lib.compat.countable",
+    "json.marshal": "data.gatepost_lib.compat.escaped(json.marshal",
+}
+WRAPPERS = r"""package gatepost_lib.compat
+
+countable(value) := gatepost_narrow(value) if is_string(value) else := value
+
+escaped(text) := strings.replace_n(
+    {"<": `\u003c`, ">": `\u003e`, "&": `\u0026`, "\u2028": `\u2028`, "\u2029": `\u2029`},
+    text,
+)
+"""
+
+ARITY = {name: count for count, names in _NATIVE.items() for name in names.split()} | {
+    name: len(entry[1]) for name, entry in _REPLACED.items()
+}
+
+
+def extensions() -> dict[str, Callable[..., Any]]:
+    return {name: _extension(*entry) for name, entry in _REPLACED.items()}
+
+
+def _extension(place: str, operands: str, *leading: str) -> Callable[..., Any]:
+    """Its module is imported at the first call, since most policies need few of them."""
+    module, _, function = place.partition(".")
+    typed = [(index, *_TYPES[letter]) for index, letter in enumerate(operands) if letter != "*"]
+    implementation: Callable[..., Any] | None = None
+
+    def call(*values: Any) -> Any:
+        nonlocal implementation
+        for index, wanted, types in typed:
+            if type(values[index]) not in types:
+                raise TypeError(f"operand {index + 1} must be {wanted}")
+        if implementation is None:
+            implementation = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+        return implementation(*leading, *values)
+
+    return call

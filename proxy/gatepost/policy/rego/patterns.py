@@ -1,0 +1,136 @@
+"""OPA's `regex.*` and `glob.match`, on RE2, whose syntax Go shares."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import re2
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_GROUP_REFERENCE = r"\$(?:(\$)|\{([\pL\pN_]+)\}|([\pL\pN_]+))"
+_GLOB_TOKEN = r"(?s)\*\*|\\.|\[(!?)(?:(.)-(.)|((?:\\.|[^\]\\])+))\]|."
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str) -> Any:
+    try:
+        return re2.compile(pattern, _OPTIONS)
+    except re2.error as error:
+        raise ValueError(f"the pattern is not valid: {error.args[0].decode(errors='replace')}") from None
+
+
+def _matches(pattern: str, text: str) -> Iterator[Any]:
+    """As in Go, an empty match does not count where another match has just ended."""
+    end = -1
+    for found in _compile(pattern).finditer(text):
+        if found.end() != end:
+            yield found
+        end = found.end()
+
+
+def match(pattern: str, text: str) -> bool:
+    return _compile(pattern).search(text.encode()) is not None
+
+
+def is_valid(pattern: object) -> bool:
+    try:
+        return isinstance(pattern, str) and _compile(pattern) is not None
+    except ValueError:
+        return False
+
+
+def find_submatches(pattern: str, text: str, limit: int) -> list[list[str]]:
+    found = islice(_matches(pattern, text), None if limit < 0 else limit)
+    return [[each.group(), *each.groups("")] for each in found]
+
+
+def find(pattern: str, text: str, limit: int) -> list[str]:
+    return [groups[0] for groups in find_submatches(pattern, text, limit)]
+
+
+def split(pattern: str, text: str) -> list[str]:
+    if pattern and not text:
+        return [""]
+    pieces = []
+    start = end = 0
+    for found in _matches(pattern, text):
+        end = found.start()
+        if found.end():
+            pieces.append(text[start:end])
+        start = found.end()
+    return pieces if end == len(text) else [*pieces, text[start:]]
+
+
+def replace(text: str, pattern: str, template: str) -> str:
+    pieces = []
+    start = 0
+    for found in _matches(pattern, text):
+        pieces += [text[start : found.start()], _expand(template, found)]
+        start = found.end()
+    return "".join([*pieces, text[start:]])
+
+
+def _expand(template: str, found: Any) -> str:
+    def group(reference: Any) -> str:
+        dollar, braced, bare = reference.groups("")
+        numbered = {str(number): number for number in range(found.re.groups + 1)}
+        number = (found.re.groupindex | numbered).get(braced or bare)
+        return str(dollar if number is None else found.group(number) or "")
+
+    return str(_compile(_GROUP_REFERENCE).sub(group, template)) if "$" in template else template
+
+
+def template_match(template: str, text: str, opener: str, closer: str) -> bool:
+    if len(opener.encode()) != 1 or len(closer.encode()) != 1:
+        raise ValueError("each delimiter must be one character")
+    pattern, depth = "", 0
+    for character in template:
+        if character == opener:
+            depth += 1
+            pattern += "(" if depth == 1 else character
+        elif character == closer:
+            depth -= 1
+            pattern += character if depth else ")"
+        else:
+            pattern += character if depth else _literal(character)
+        if depth < 0:
+            break
+    if depth:
+        raise ValueError("the template's delimiters are unbalanced")
+    return match(f"^{pattern}$", text)
+
+
+def glob_match(pattern: str, delimiters: list[str] | None, text: str) -> bool:
+    if delimiters is not None and not all(isinstance(each, str) and len(each) == 1 for each in delimiters):
+        raise ValueError("each delimiter must be one character")
+    prefix, anything, suffix = pattern.partition("**")
+    if anything and not set(prefix + suffix) & set("*?[{\\"):
+        return text.startswith(prefix) and text.endswith(suffix)  # OPA lets the two overlap
+    return match(_glob_regex(pattern, "" if delimiters is None else "".join(delimiters) or "."), text)
+
+
+@lru_cache(maxsize=256)
+def _glob_regex(pattern: str, delimiters: str) -> str:
+    within = f"[^{_literal(delimiters)}]" if delimiters else "."
+    outside_braces = {"**": ".*", "*": within + "*", "?": within, "{": "(?:"}
+    inside_braces = outside_braces | {",": "|", "}": ")"}
+    regex, depth = "", 0
+    for found in _compile(_GLOB_TOKEN).finditer(pattern):
+        token, (negated, low, high, listed) = found.group(), found.groups("")
+        if token in ("[", "\\") or listed[1:2] == "-":
+            raise ValueError("the glob is not valid: brackets hold one range or a list of characters")
+        if token[0] == "[":
+            members = (
+                _literal(_compile(r"(?s)\\(.)").sub(r"\1", listed)) or f"{_literal(low)}-{_literal(high)}"
+            )
+            regex += f"[{'^' if negated else ''}{members}]"
+        else:
+            regex += (inside_braces if depth else outside_braces).get(token) or _literal(token[-1])
+            depth = max(0, depth + (token == "{") - (token == "}"))
+    return f"(?s)^(?:{regex})$"
+
+
+def _literal(text: str) -> str:
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
