@@ -1,21 +1,19 @@
 """Finds out who is calling, from an API key or an OIDC access token."""
 
 import hashlib
-import logging
 import time
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from gatepost.config.model import Auth, Config, Oidc
 from gatepost.downstream.rejection import Rejection
+from gatepost.logs import log
 from gatepost.pipeline.call import ANONYMOUS, Caller
 from gatepost.pipeline.guard import Record
 from gatepost.wire.codec import Json
 
 if TYPE_CHECKING:
     from gatepost.downstream.oidc import TokenVerifier
-
-log = logging.getLogger("gatepost")
 
 ENDPOINT = "/mcp"
 WELL_KNOWN = "/.well-known/oauth-protected-resource"

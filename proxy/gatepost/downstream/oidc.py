@@ -1,7 +1,6 @@
 """Checks access tokens against the signing keys that an OIDC issuer publishes."""
 
 import asyncio
-import logging
 import math
 import time
 from typing import Any
@@ -15,10 +14,9 @@ from gatepost.config.model import Oidc
 from gatepost.config.trust import client_context
 from gatepost.downstream.rejection import Rejection
 from gatepost.errors import GatepostError
+from gatepost.logs import log
 from gatepost.pipeline.call import Caller
 from gatepost.wire.codec import Json
-
-log = logging.getLogger("gatepost")
 
 # Asymmetric only: under HS256 the issuer's public key would serve as the secret.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -51,12 +49,13 @@ class TokenVerifier:
 
     async def verify(self, token: str, digest: str, resource: str) -> Caller | Rejection:
         """The token must be meant for the whole gateway, or for the `resource` that is being called."""
-        age = time.monotonic() - self._fetched
-        if age > KEYS_USABLE:
+        now = time.monotonic()
+        # Steady traffic renews the keys in the background, and does not wait for an issuer that is down.
+        if now - self._fetched > KEYS_USABLE or now - self._tried > KEYS_FRESH:
             await self._await_keys()
             if time.monotonic() - self._fetched > KEYS_USABLE:
                 return Rejection(503, None, "the issuer's signing keys cannot be fetched")
-        elif age > KEYS_FRESH:
+        elif now - self._fetched > KEYS_FRESH / 2:
             self._start_fetch()
         caller = self._verified.get((digest, resource))
         if caller and float(caller.claims["exp"]) > time.time():

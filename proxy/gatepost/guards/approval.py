@@ -49,8 +49,5 @@ class ApprovalGuard(Guard):
 
 
 def _question(request: Request) -> str:
-    what = request.tool if request.method == "tools/call" else f"{request.method} {request.tool}".rstrip()
-    why = "; ".join(request.reasons)
-    return (
-        f"Gatepost: allow {what} on {request.upstream}?\nWhy it asks: {why}\n\n{request.arguments}".rstrip()
-    )
+    ask = f"Gatepost: allow {request.what} on {request.upstream}?"
+    return f"{ask}\nWhy it asks: {'; '.join(request.reasons)}\n\n{request.arguments}".rstrip()

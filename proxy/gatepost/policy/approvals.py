@@ -48,6 +48,10 @@ class Request(Struct, frozen=True, kw_only=True):
     expires: float
     state: State = "pending"
 
+    @property
+    def what(self) -> str:
+        return self.tool if self.method == "tools/call" else f"{self.method} {self.tool}".rstrip()
+
 
 class Approvals:
     def __init__(

@@ -16,7 +16,7 @@ class LabelBook:
         return sorted(await self._records.of(caller))
 
     async def all(self) -> list[Json]:
-        """Each has `caller`, `label`, `expires`, and the `upstream` and `tool` that last earned it."""
+        """Each has `caller`, `label`, `expires`, and the `upstream` and `tool` that earned it."""
         return [
             {"caller": caller, "label": label, **held[label]}
             for caller, held in (await self._records.all()).items()
@@ -26,11 +26,13 @@ class LabelBook:
     async def add(
         self, caller: str, labels: Collection[str], seconds: float, upstream: str, tool: str
     ) -> None:
-        earned = {"expires": time.time() + seconds, "upstream": upstream, "tool": tool}
+        needed = time.time() + seconds
+        # A little longer than needed, so that a burst of calls makes one write and does not contend.
+        earned = {"expires": needed + min(1.0, seconds / 100), "upstream": upstream, "tool": tool}
 
         def extend(held: Records) -> None:
             for label in labels:
-                if label not in held or held[label]["expires"] < earned["expires"]:
+                if label not in held or held[label]["expires"] < needed:
                     held[label] = earned
 
         await self._records.edit(caller, extend)

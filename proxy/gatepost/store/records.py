@@ -19,17 +19,17 @@ class CallerRecords:
         self._space = space
 
     async def of(self, caller: str) -> Records:
-        return self._live(await self._store.get(self._space, caller))
+        return self._live(caller, await self._store.get(self._space, caller))
 
     async def all(self) -> dict[str, Records]:
         stored = await self._store.items(self._space)
-        return {caller: live for caller in sorted(stored) if (live := self._live(stored[caller]))}
+        return {caller: live for caller in sorted(stored) if (live := self._live(caller, stored[caller]))}
 
     async def edit(self, caller: str, change: Callable[[Records], T]) -> T:
         """`change` adds, replaces or removes records. It runs again if another process got in first."""
         while True:
             old = await self._store.get(self._space, caller)
-            before = self._live(old)
+            before = self._live(caller, old)
             after = dict(before)
             result = change(after)
             if after == before:
@@ -39,11 +39,13 @@ class CallerRecords:
             if await self._store.swap(self._space, caller, old, new, ttl):
                 return result
 
-    def _live(self, stored: bytes | None) -> Records:
+    def _live(self, caller: str, stored: bytes | None) -> Records:
         if stored is None:
             return {}
-        document = decode(stored)
-        if document["v"] > VERSION:
-            raise StoreUnavailable(f"a newer Gatepost wrote the stored {self._space}: upgrade this one")
-        now = time.time()
-        return {name: record for name, record in document["records"].items() if record["expires"] > now}
+        try:
+            document, now = decode(stored), time.time()
+            if document["v"] > VERSION:
+                raise StoreUnavailable(f"a newer Gatepost wrote the stored {self._space}: upgrade this one")
+            return {name: record for name, record in document["records"].items() if record["expires"] > now}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise StoreUnavailable(f"the stored {self._space} of {caller} are damaged") from None

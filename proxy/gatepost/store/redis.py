@@ -105,15 +105,19 @@ return {0, 0}
 class RedisStore:
     def __init__(self, url: str) -> None:
         try:
+            parts = urlsplit(url)
+            if parts.scheme != "unix" and not (parts.hostname and (parts.path.strip("/") or "0").isdecimal()):
+                raise ValueError  # the client would fall back on localhost, or on database 0
             # No retries: a script whose reply was lost may have run. The pool replaces dead connections.
             pool = BlockingConnectionPool.from_url(
                 url, max_connections=CONNECTIONS, timeout=None, retry=Retry(NoBackoff(), 0)
             )
-        except ValueError:
+            pool.connection_class(**pool.connection_kwargs)  # fails on an unknown option after the `?`
+        except (ValueError, TypeError, RedisError):
             raise UsageError(
-                "store: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], with the password URL-encoded"
+                "store: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], with the password URL-encoded, "
+                "or rediss:// for TLS. Options after a ? are those of redis-py."
             ) from None
-        parts = urlsplit(url)
         self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._password = unquote(parts.password or "")
         self._client = Redis.from_pool(pool)

@@ -87,7 +87,7 @@ class Credentials:
 
         client = OAuthClient(self._name, self._upstream)
         if self._login.read() is None:
-            self._client_token = await client.own_token()
+            self._client_token = await client.own_token(self._client_token)
             return self._client_token
         async with self._login.locked():
             token = self._login.read()

@@ -43,10 +43,12 @@ class OAuthClient:
             ),
         )
 
-    async def own_token(self) -> Token:
-        """The client credentials grant."""
+    async def own_token(self, previous: Token | None) -> Token:
+        """The client credentials grant. A server that names another issuer later does not get the secret."""
         with self._explained():
-            discovery = await self._steps.discover(self._context)
+            issuer = previous.fields["authorization_server"]["issuer"] if previous else self._oauth.issuer
+            settings = replace(self._context.settings, issuer=issuer)
+            discovery = await self._steps.discover(replace(self._context, settings=settings))
             context = self._at(discovery.authorization_server.issuer)
             tokens = await self._steps.request_tokens(
                 context,

@@ -1,0 +1,84 @@
+"""`gatepost approvals`: see the calls that wait for consent, and grant or deny them."""
+
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from gatepost.app import open_gateway
+from gatepost.cli.operating import operator, time_left
+from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.config.load import load_config
+from gatepost.config.model import Config
+from gatepost.policy.approvals import Request
+from gatepost.text import inert
+
+app = typer.Typer(help="Grant or deny the calls that a policy asks about.", no_args_is_help=True)
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The approval_id of the refusal.")]
+
+
+@app.command("list")
+def list_(
+    everything: Annotated[bool, typer.Option("--all", help="Also denials and unspent grants.")] = False,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Show the calls that wait for a decision, oldest first.
+
+    Example: gatepost approvals list
+    """
+    requests = run_async(_requests(load_config(config_file), everything))
+    if as_json:
+        print_json([asdict(request) for request in requests])
+    else:
+        print("\n\n".join(map(_describe, requests)) or "No call waits for approval.")
+
+
+@app.command()
+def grant(id: Id, as_json: AsJson = False, config_file: ConfigFile = None) -> None:
+    """Let the same caller make the same call, with the same arguments, once.
+
+    Example: gatepost approvals grant 3f9c2a71b0de
+    """
+    request = run_async(_decide(load_config(config_file), id, granted=True))
+    _report(request, "The caller can now repeat the call, once.", as_json)
+
+
+@app.command()
+def deny(id: Id, as_json: AsJson = False, config_file: ConfigFile = None) -> None:
+    """Refuse a waiting call, or withdraw a grant that is not yet spent.
+
+    Example: gatepost approvals deny 3f9c2a71b0de
+    """
+    request = run_async(_decide(load_config(config_file), id, granted=False))
+    _report(request, "The same call is refused until this expires.", as_json)
+
+
+async def _requests(config: Config, everything: bool) -> list[Request]:
+    async with open_gateway(config) as gateway:
+        return await (gateway.approvals.all() if everything else gateway.approvals.pending())
+
+
+async def _decide(config: Config, id: str, *, granted: bool) -> Request:
+    async with open_gateway(config) as gateway:
+        decide = gateway.approvals.grant if granted else gateway.approvals.deny
+        return await decide(id.strip().lower(), operator())
+
+
+def _report(request: Request, consequence: str, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(request))
+    else:
+        print(f"{_describe(request)}\n{consequence}")
+
+
+def _describe(request: Request) -> str:
+    lines = [
+        f"{request.id}  {request.state}, {time_left(request.expires)} left",
+        f"  caller  {request.caller}",
+        f"  call    {request.what} on {request.upstream}",
+        *(f"  why     {reason}" for reason in request.reasons),
+        *(f"  with    {argument}" for argument in request.arguments.splitlines()),
+    ]
+    return "\n".join(map(inert, lines))
