@@ -7,7 +7,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from gatepost.admin.exposition import CONTENT_TYPE, Scrape, Stored
+from gatepost.admin.health import read_health
+from gatepost.admin.metrics import Metrics
 from gatepost.admin.services import Services
+from gatepost.admin.tally import Tally
 from gatepost.errors import GatepostError
 
 # A store that hangs must not outlast the prober's own timeout.
@@ -27,8 +30,9 @@ async def problems(services: Services) -> list[str]:
 
 
 class Probes:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, tally: Tally | None) -> None:
         self._services = services
+        self._tally = tally
 
     async def healthz(self, request: Request) -> Response:
         return PlainTextResponse("ok\n")
@@ -40,13 +44,17 @@ class Probes:
 
     async def metrics(self, request: Request) -> Response:
         services = self._services
+        metrics = await self._tally.metrics() if self._tally else services.metrics
         try:
-            stored = await asyncio.wait_for(self._stored(), STORE_SECONDS)
+            stored = await asyncio.wait_for(self._stored(metrics), STORE_SECONDS)
         except (GatepostError, TimeoutError):
             stored = None
-        scrape = Scrape(services.config, services.metrics, services.audit.healthy(), stored)
+        scrape = Scrape(services.config, metrics, services.audit.healthy(), stored)
         return Response(scrape.text(), media_type=CONTENT_TYPE)
 
-    async def _stored(self) -> Stored:
+    async def _stored(self, metrics: Metrics) -> Stored:
+        if self._tally:
+            health = await read_health(self._services.store)
+            metrics.up = {name: bool(each.up) for name, each in health.items()}
         held = Counter((item.upstream, str(item.reason)) for item in await self._services.pins.held())
         return Stored(held, len(await self._services.approvals.pending()))

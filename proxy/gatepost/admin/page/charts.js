@@ -1,0 +1,54 @@
+// Charts of plain elements, which follow the theme and the window's width by themselves.
+
+import { h, svg } from "./dom.js";
+import { count, day, minute } from "./format.js";
+
+const GRID_LINES = 4;
+const TIME_LABELS = 6;
+const share = (part, whole) => `${(100 * part) / whole}%`;
+
+// The least round number that holds `highest` and splits into whole steps.
+function ceiling(highest) {
+  const step = Math.max(highest / GRID_LINES, 1);
+  const power = 10 ** Math.floor(Math.log10(step));
+  const steps = [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].map((factor) => factor * power);
+  return GRID_LINES * steps.find((round) => round >= step && Number.isInteger(round));
+}
+
+export function legend(layers) {
+  return h("div.legend", {}, layers.map(({ label, tone }) => h("span", {}, h(`i.${tone}`), label)));
+}
+
+// A column for each point of `series`, stacked from `layers`: {label, tone, of(point)}.
+export function columns(series, layers, description) {
+  const top = ceiling(Math.max(...series.map((point) => point.calls)));
+  const days = new Date(series.at(-1).time) - new Date(series[0].time) > 86_400_000;
+  const when = (time) => (days ? `${day(time)} ${minute(time)}` : minute(time));
+  const every = Math.ceil(series.length / TIME_LABELS);
+  const column = (point, index) => h(
+    "div.column",
+    { title: [when(point.time), ...layers.map(({ label, of }) => `${label}: ${count(of(point))}`)].join("\n") },
+    layers.map(({ tone, of }) => of(point) > 0 && h(`i.${tone}`, { style: { height: share(of(point), top) } })),
+    index % every === Math.floor(every / 2) && h("span", {}, when(point.time)),
+  );
+  const grid = Array.from({ length: GRID_LINES + 1 }, (_, line) => h("span", {}, count(top - (top * line) / GRID_LINES)));
+  return h("div.chart", { role: "img", "aria-label": description },
+    h("div.grid", {}, grid), h("div.columns", {}, series.map(column)));
+}
+
+// Each row is {label, value, href}.
+export function bars(rows, tone) {
+  const longest = Math.max(...rows.map((row) => row.value));
+  return h("div.bars", {}, rows.map(({ label, value, href }) => h(
+    "a", { href, "data-key": href },
+    h("span", {}, label), h("b", {}, count(value)),
+    h("div", {}, h(`i.${tone}`, { style: { width: share(value, longest) } })),
+  )));
+}
+
+export function spark(values, tone) {
+  const top = Math.max(...values) || 1;
+  const points = values.flatMap((value, x) => (value === null ? [] : `${x},${(19 - (17 * value) / top).toFixed(1)}`));
+  const box = { viewBox: `0 0 ${values.length - 1} 20`, preserveAspectRatio: "none" };
+  return svg("svg", { class: `spark ${tone}`, "aria-hidden": true, ...box }, svg("polyline", { points: points.join(" ") }));
+}

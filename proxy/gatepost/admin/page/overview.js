@@ -1,0 +1,69 @@
+// The first page: how much, what was refused, and what needs a person.
+
+import { get } from "./api.js";
+import { recentReport, verdict } from "./audit.js";
+import { callTable } from "./calls.js";
+import { bars, columns, legend, spark } from "./charts.js";
+import { fill, h } from "./dom.js";
+import { cause, count, milliseconds, percent, plural } from "./format.js";
+import { card, empty, heading, item, link } from "./parts.js";
+import { health } from "./upstreams.js";
+
+const WINDOWS = { "15m": "15 min", "1h": "Hour", "24h": "Day", "7d": "Week" };
+const ROWS = 6;
+const LAYERS = [
+  { label: "Passed", tone: "good", of: (point) => point.calls - point.errors - point.refused },
+  { label: "Failed", tone: "warn", of: (point) => point.errors },
+  { label: "Refused", tone: "bad", of: (point) => point.refused },
+];
+
+export function overview(main, { window = "1h" }) {
+  const choices = Object.entries(WINDOWS).map(([value, label]) =>
+    h("a", { href: link("overview", { window: value }), "aria-current": value === window && "true" }, label));
+  const [verified, body] = [h("a", { href: "#audit" }), h("div.overview")];
+  main.append(heading("Overview", verified, h("nav.switch", { "aria-label": "Period" }, choices)), body);
+
+  return async () => {
+    recentReport().then((report) => fill(verified, verdict(report))); // not awaited: a long log takes a while
+    const [summary, { calls }, { upstreams }] = await Promise.all([
+      get("overview", { window }), get("calls", { limit: ROWS }), get("upstreams").catch(() => ({})),
+    ]);
+    fill(body, tiles(summary), traffic(summary), refusals(summary),
+      card("Latest calls", h("a", { href: "#calls" }, "All calls"), callTable(calls, { brief: true })),
+      servers(upstreams), busiest(summary));
+  };
+}
+
+function tiles({ totals, series }) {
+  const tile = (title, value, note, field, tone) => h("section.card.tile", {},
+    h("h2", {}, title), h("strong", {}, value), h("p", {}, note), spark(series.map((point) => point[field]), tone));
+  const refused = totals.observed ? `${count(totals.observed)} more only observed` : `${percent(totals.refused, totals.calls)} of calls`;
+  return h("div.tiles", {},
+    tile("Calls", count(totals.calls), `from ${plural(totals.callers, "caller")}`, "calls", "good"),
+    tile("Refused", count(totals.refused), refused, "refused", "bad"),
+    tile("Redactions", count(totals.redactions), "values masked in results", "redactions", "info"),
+    tile("Mean overhead", milliseconds(totals.overhead_ms), `of ${milliseconds(totals.duration_ms)} a call`, "overhead_ms", "dim"));
+}
+
+function traffic({ totals, series }) {
+  const description = `${plural(totals.calls, "call")}: ${count(totals.refused)} refused, ${count(totals.errors)} failed`;
+  return card("Traffic", legend(LAYERS), columns(series, LAYERS, description));
+}
+
+function refusals({ refusals }) {
+  const rows = refusals.slice(0, ROWS).map(({ code, calls }) => ({ label: cause(code), value: calls, href: link("calls", { code }) }));
+  return card("Refusals by cause", null, rows.length ? bars(rows, "bad") : empty("Nothing was refused"));
+}
+
+function busiest({ tools }) {
+  const rows = tools.map(({ upstream, tool, calls }) => ({ label: item(upstream, tool), value: calls, href: link("calls", { upstream, tool }) }));
+  return rows.length > 0 && h("div.wide", {}, card("Busiest tools", null, bars(rows, "good")));
+}
+
+function servers(upstreams) {
+  const row = (upstream) => h("li", {}, h("bdi.name", {}, upstream.name),
+    upstream.pins_held > 0 && h("a.pill.warn", { href: "#pins" }, `${plural(upstream.pins_held, "pin")} held`), health(upstream));
+  const urgent = upstreams?.toSorted((a, b) => (b.up === false) - (a.up === false) || b.pins_held - a.pins_held);
+  return card("Upstreams", h("a", { href: "#upstreams" }, "Details"),
+    urgent?.length ? h("ul.servers", {}, urgent.slice(0, ROWS + 1).map(row)) : empty(urgent ? "None has started yet" : "Unknown"));
+}

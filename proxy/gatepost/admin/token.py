@@ -1,0 +1,61 @@
+"""The console's token, and the browser sessions that it buys."""
+
+import hmac
+import secrets
+import time
+from pathlib import Path
+
+from filelock import FileLock
+
+from gatepost.config.files import state_folder, write_private
+from gatepost.config.model import Config
+
+SESSION_SECONDS = 12 * 3600
+
+
+def token_file(config: Config) -> Path:
+    return state_folder(config) / "admin-token"
+
+
+def admin_token(config: Config) -> str:
+    """`admin.token`, else the one that every process of this state folder shares."""
+    if token := (config.admin.token or "").strip():
+        return token
+    file = token_file(config)
+    if token := _read(file):
+        return token
+    with FileLock(file.with_suffix(".lock"), mode=0o600):
+        if not _read(file):
+            write_private(file, f"{secrets.token_urlsafe(32)}\n".encode())
+        return _read(file)
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig").strip()
+    except FileNotFoundError:
+        return ""
+
+
+def same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
+def new_session(token: str) -> str:
+    """Signed rather than stored, so that it holds on every replica and dies with the token."""
+    body = f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(8)}"
+    return f"{body}.{_sign(token, 'session', body)}"
+
+
+def is_live(token: str, session: str) -> bool:
+    body, _, signature = session.rpartition(".")
+    return same(signature, _sign(token, "session", body)) and int(body.partition(".")[0]) > time.time()
+
+
+def proof_of(token: str, session: str) -> str:
+    """What an action needs beside the cookie, which browsers also hand to the host's other ports."""
+    return _sign(token, "proof", session)
+
+
+def _sign(token: str, purpose: str, text: str) -> str:
+    return hmac.new(token.encode(), f"gatepost/1 {purpose} {text}".encode(), "sha256").hexdigest()
