@@ -1,3 +1,6 @@
+features:
+  remote:
+    check-version: false
 rules:
   idiomatic:
     # Every policy of a user is `package gatepost`, wherever its file lies.
@@ -10,6 +13,17 @@ rules:
     unresolved-reference:
       # Gatepost supplies these at load: the config's rules, the user's package, and `policy.data`.
       except-paths:
+        - data.gatepost_config
         - data.gatepost_config.*
+        - data.gatepost
         - data.gatepost.*
-        - data.projects.*
+        - data.projects
+  # A test's helper function sets the input and the data for it.
+  performance:
+    with-outside-test-context:
+      ignore:
+        files: ["*_test.rego"]
+  style:
+    external-reference:
+      ignore:
+        files: ["*_test.rego"]

@@ -2,10 +2,10 @@ package gatepost_lib.url_test
 
 import data.gatepost_lib.url
 
-_passes(allowed, fact) := count(url.problems(
+_passes(allowed, fact) if url.problems(
 	{"schemes": ["https"], "hosts": [allowed]},
 	object.union({"scheme": "https", "host": "example.com", "port": 443, "class": "public"}, fact),
-)) == 0
+) == set()
 
 test_a_host_covers_itself_alone if {
 	_passes({"host": "example.com"}, {})

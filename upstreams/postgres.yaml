@@ -1,0 +1,14 @@
+version: 1
+description: The reference PostgreSQL server, held to one statement that only reads.
+matches: [server-postgres]
+needs:
+  tables: {ask: the tables that the agent may read, optional: true}
+
+tools:
+  # The server opens a read-only transaction, which `COMMIT; …` would leave.
+  query:
+    arguments:
+      sql: {required: true, sql: {read_only: true, dialect: postgres}}
+  "*":
+    arguments:
+      sql: {sql: {tables: $tables, dialect: postgres}}
