@@ -1,0 +1,86 @@
+"""Drops fields and masks secrets in everything that a server sends."""
+
+import asyncio
+from dataclasses import replace
+
+from gatepost.config.model import Config
+from gatepost.pipeline.call import Call, Listing
+from gatepost.pipeline.guard import Guard
+from gatepost.pipeline.manifest import Entry
+from gatepost.redaction import results
+from gatepost.redaction.drop import Dropping
+from gatepost.redaction.masking import Counts
+from gatepost.redaction.messages import mask_message
+from gatepost.redaction.redactor import Redactors
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import member
+from gatepost.wire.methods import TASK_CHANGED
+
+INLINE_BYTES = 256 * 1024  # a larger result is searched in a thread, so that other calls go on
+
+
+class RedactionGuard(Guard):
+    def __init__(self, config: Config, redactors: Redactors) -> None:
+        self._redactors = redactors
+        self._dropping = {
+            name: upstream
+            for name, upstream in config.upstreams.items()
+            if any(rule.drop for rule in upstream.tools.values())
+        }
+
+    async def on_list(self, listing: Listing) -> None:
+        if listing.method == "tools/list" and listing.upstream in self._dropping:
+            listing.entries = [self._listed(listing.upstream, entry) for entry in listing.entries]
+
+    async def on_result(self, call: Call) -> None:
+        if call.response is None:
+            return
+        if call.result_len > INLINE_BYTES:
+            call.response, counts = await asyncio.to_thread(self._redact, call, call.response)
+        else:
+            call.response, counts = self._redact(call, call.response)
+        for kind, number in counts.items():
+            call.redactions[kind] = call.redactions.get(kind, 0) + number
+
+    def on_server_message(self, upstream: str, message: Json) -> None:
+        if message.get("method") == TASK_CHANGED and upstream in self._dropping:
+            # It does not say which tool ran, so every tool's rules apply.
+            names = [name for rule in self._dropping[upstream].tools.values() for name in rule.drop]
+            message["params"] = results.without_fields(member(message, "params"), Dropping(names))
+        masked = mask_message(self._redactors.of(upstream), message, {})
+        if masked is not message:
+            message.clear()
+            message.update(masked)
+
+    def _redact(self, call: Call, response: Json) -> tuple[Json, Counts]:
+        counts: Counts = {}
+        sent = response
+        is_tool = call.method == "tools/call" or call.method.startswith("tasks/")
+        dropping = self._drops(call.upstream, call.name) if is_tool else None
+        if dropping and "result" in response:
+            response = {**response, "result": results.without_fields(response["result"], dropping)}
+            if dropping.dropped:
+                counts[results.DROPPED] = dropping.dropped
+        response = mask_message(self._redactors.of(call.upstream), response, counts)
+
+        schema = (call.entry.definition or {}).get("outputSchema") if call.entry else None
+        if counts and is_tool and schema is not None and "result" in response:
+            tool = {"outputSchema": dropping.schema(schema) if dropping else schema}
+            listed = mask_message(self._redactors.of(call.upstream), {"result": {"tools": [tool]}}, {})
+            listed_schema = listed["result"]["tools"][0]["outputSchema"]
+            result = results.conforming(response["result"], listed_schema, sent["result"], schema)
+            response = {**response, "result": result}
+        return response, counts
+
+    def _drops(self, upstream: str, tool: str | None) -> Dropping | None:
+        if upstream not in self._dropping or tool is None:
+            return None
+        names = [name for rule in self._dropping[upstream].rules_for(tool) for name in rule.drop]
+        return Dropping(names) if names else None
+
+    def _listed(self, upstream: str, entry: Entry) -> Entry:
+        definition, dropping = entry.definition or {}, self._drops(upstream, entry.name)
+        if dropping is None or "outputSchema" not in definition:
+            return entry
+        schema = dropping.schema(definition["outputSchema"])
+        return replace(entry, definition={**definition, "outputSchema": schema}, cache={})

@@ -1,0 +1,39 @@
+"""Tells whether masking has made a tool's output break its schema, which a client would reject."""
+
+import json
+from typing import Any
+
+from gatepost.wire.codec import decode, has_lone_surrogate
+
+
+def broke(sent_schema: Any, sent: Any, schema: Any, output: Any) -> bool:
+    # The TypeScript SDK checks formats, and the Python SDK does not.
+    return any(
+        not _fits(schema, output, formats) and _fits(sent_schema, sent, formats) for formats in (True, False)
+    )
+
+
+def _fits(schema: Any, output: Any, formats: bool) -> bool:
+    import jsonschema_rs
+
+    try:
+        validator = jsonschema_rs.validator_for(
+            _whole(schema),
+            retriever=_never_fetch,
+            pattern_options=jsonschema_rs.RegexOptions(),  # linear time
+            validate_formats=formats,
+        )
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return True  # the client must judge
+    return validator.is_valid(_whole(output))
+
+
+def _whole(value: Any) -> Any:
+    """The validator raises on a lone surrogate."""
+    if not has_lone_surrogate(value):
+        return value
+    return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _never_fetch(uri: str) -> Any:
+    raise LookupError("a schema may only refer to itself")

@@ -1,0 +1,114 @@
+"""The credential formats that are masked by default."""
+
+from gatepost.redaction.passwords import PASSWORDS
+from gatepost.redaction.private_keys import PRIVATE_KEYS
+from gatepost.redaction.rule import END, START, Rule, Settle, compiled, only_if
+
+_A = "[[:alnum:]]"
+_W = r"[\w-]"
+_H = "[0-9a-f]"
+_B = "[[:alnum:]+/]"
+
+# Tells random text from a name such as `sk-some-long-css-class`.
+_random = only_if(compiled("[0-9].*[A-Za-z]|[A-Za-z].*[0-9]|(?:[a-z][A-Z]{2}.*){2}").search)
+
+
+def _anywhere(kind: str, pattern: str, settle: Settle | None = None) -> Rule:
+    """For a prefix that ordinary words do not end in."""
+    return Rule(kind, pattern, pattern, settle)
+
+
+def _word(kind: str, pattern: str, settle: Settle | None = None, cue: str | None = None) -> Rule:
+    """A pattern that starts with no fixed text needs a `cue` that does, to keep the first pass fast."""
+    return Rule(kind, cue or pattern, f"{START}(?P<secret>{pattern}){END}", settle)
+
+
+_TOKENS = (
+    _anywhere("1password-token", r"ops_eyJ[\w+/-]{100,}=*"),
+    _anywhere("age-key", "AGE-SECRET-KEY-1[0-9A-Z]{58}"),
+    _word("airtable-token", rf"pat{_A}{{14}}\.{_H}{{64}}"),
+    _word("alibaba-key", f"LTAI{_A}{{16,20}}"),
+    _anywhere("anthropic-key", rf"sk-ant-[a-z]+\d\d-{_W}{{20,}}"),
+    _word("artifactory-token", f"AKCp{_A}{{69}}|cmVmdGtu{_A}{{56}}"),
+    _anywhere("atlassian-token", rf"AT[AC]TT3{_W}{{100,}}(?:=\w*)?"),
+    _word("aws-access-key", "(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}"),
+    _word("aws-bedrock-key", f"ABSKQmVkcm9ja{_B}{{80,}}=*"),
+    _word("azure-client-secret", r"[\w~.]{3}\dQ~[\w~.-]{31,34}", cue=r"Q~[\w~.-]{31}"),
+    _anywhere("buildkite-token", f"bkua_{_H}{{40,}}"),
+    _anywhere("circleci-token", f"CCIPAT_{_A}{{22}}_{_H}{{40}}"),
+    _word("crates-token", f"cio{_A}{{32}}", _random),
+    _word("databricks-token", rf"dapi{_H}{{32}}(?:-\d)?"),
+    _anywhere("digitalocean-token", f"do[opr]_v1_{_H}{{64}}"),
+    _anywhere("discord-webhook", rf"discord(?:app)?\.com/api/webhooks/\d+/(?P<secret>{_W}{{60,}})"),
+    _anywhere("docker-token", f"dckr_[po]at_{_W}{{27,}}"),
+    _anywhere("doppler-token", rf"dp\.(?:pt|ct|sa|st(?:\.{_W}+)?)\.{_A}{{40,}}"),
+    _anywhere("dynatrace-token", rf"dt0[cs]\d\d\.{_A}{{24}}\.{_A}{{64}}"),
+    _anywhere("figma-token", f"figd_{_W}{{40,}}", _random),
+    _anywhere("fly-token", f"fm2_{_B}{{100,}}=*"),
+    _anywhere("gatepost-key", f"gpk_{_H}{{48}}"),
+    _anywhere("github-token", rf"gh[pousr]_{_A}{{36,}}|github_pat_{_A}{{22}}_{_A}{{40,}}"),
+    _anywhere("gitlab-token", rf"gl(?:pat|dt|rt|ptt|ft|cbt|oas|soat|agent)-{_W}{{20,}}(?:\.\w\w\.\w{{9}})?"),
+    _word("google-api-key", f"AIza{_W}{{35}}"),
+    _anywhere("google-client-secret", f"GOCSPX-{_W}{{28,}}"),
+    _anywhere("google-oauth-token", rf"ya29\.(?:\w\.)?{_W}{{30,}}"),
+    _anywhere("grafana-token", f"glsa_{_A}{{32}}_{_H}{{8}}|glc_eyJ{_B}{{32,}}=*"),
+    _word("groq-key", f"gsk_{_A}{{48,}}"),
+    _anywhere("heroku-key", f"HRKU-{_W}{{36,}}"),
+    _word("huggingface-token", f"hf_{_A}{{34,}}"),
+    _anywhere("jwt", rf"eyJ{_W}{{10,}}\.eyJ{_W}{{4,}}\.{_W}{{10,}}"),
+    _anywhere("langsmith-key", f"lsv2_(?:pt|sk)_{_H}{{32}}_{_H}{{10}}"),
+    _anywhere("linear-key", f"lin_(?:api|oauth)_{_A}{{40,}}"),
+    _word("mailchimp-key", rf"{_H}{{32}}-us\d\d?", cue=r"-us\d"),
+    _word("netlify-token", f"nfp_{_A}{{36,}}"),
+    _anywhere("new-relic-key", "NRAK-[A-Z0-9]{27}"),
+    _word("notion-token", rf"ntn_\d{{11}}{_A}{{35,}}|secret_{_A}{{43}}", _random),
+    _anywhere("npm-token", f"npm_{_A}{{36,}}"),
+    _word("nuget-key", "oy2[a-z0-9]{43}"),
+    _word("openai-key", f"sk-(?:proj|svcacct|admin)-{_W}{{20,}}|sk-{_A}{{32,}}"),
+    _anywhere("openrouter-key", f"sk-or-v1-{_H}{{64}}"),
+    _anywhere("perplexity-key", f"pplx-{_A}{{48,}}"),
+    _anywhere("pinecone-key", rf"pcsk_{_A}{{5,7}}_{_A}{{50,}}"),
+    _anywhere("planetscale-token", f"pscale_(?:tkn|pw|oauth)_{_W}{{32,}}"),
+    _anywhere("postman-key", f"PMAK-{_H}{{24}}-{_H}{{34}}"),
+    _word("pulumi-token", f"pul-{_H}{{40}}"),
+    _anywhere("pypi-token", f"pypi-AgE{_W}{{50,}}"),
+    _word("replicate-token", f"r8_{_A}{{37}}"),
+    _anywhere("rubygems-key", f"rubygems_{_H}{{48}}"),
+    _anywhere("sendgrid-key", rf"SG\.{_W}{{22}}\.{_W}{{43,}}"),
+    _anywhere("sentry-token", rf"sntryu_{_H}{{64}}|sntrys_eyJ[\w+/=]{{60,}}"),
+    _anywhere("shopify-token", "shp(?:at|ca|pa|ss)_[[:xdigit:]]{32,}"),
+    _anywhere("slack-token", r"(?:xoxe\.)?(?:xox[abcdeprs]|xapp)-\d+-[[:alnum:]-]{10,}"),
+    _anywhere("slack-webhook", rf"hooks\.slack\.com/(?:services|triggers)/\w+/\w+/(?P<secret>{_A}{{20,}})"),
+    _word("sonar-token", f"sq[apu]_{_H}{{40}}"),
+    _anywhere("square-token", f"sq0(?:atp|csp)-{_W}{{22,}}"),
+    _word("stripe-key", f"[sr]k_(?:live|test)_{_A}{{16,}}|whsec_{_B}{{32,}}=*"),
+    _word("supabase-key", f"sbp_{_H}{{40}}|sb_secret_{_W}{{31,}}"),
+    _anywhere("tailscale-key", f"tskey-[a-z]+-{_A}{{8,}}-{_A}{{20,}}"),
+    _anywhere("tavily-key", f"tvly-(?:dev-|prod-)?{_A}{{32,}}"),
+    Rule("telegram-token", f":AA{_W}{{32}}", rf"\d{{8,10}}:AA{_W}{{32,}}"),
+    Rule("terraform-token", r"\.atlasv1\.", rf"{_A}{{14}}\.atlasv1\.{_W}{{60,}}"),
+    _word("twilio-key", f"SK{_H}{{32}}"),
+    _word("vault-token", rf"hv[sbr]\.{_W}{{24,}}", _random),
+    _word("xai-key", f"xai-{_A}{{80,}}"),
+)
+
+# Values that nothing but their name gives away: the kind, the name, what precedes the value, the value.
+_NAMED = (
+    ("aws-secret-key", "secret_?access_?key|aws_?secret(?:_?key)?", "", f"{_B}{{40,}}"),
+    ("aws-session-token", "session_?token|security[_-]token", "", f"{_B}{{100,}}=*"),
+    ("azure-storage-key", "account_?key|shared_?access_?key", "", f"{_B}{{43,}}=+"),
+    ("datadog-key", "(?:dd|datadog)[_-]ap[ip][_-]key", "", f"{_H}{{32,40}}"),
+    ("npm-token", "_authtoken", "", f"{_H}{{8}}-[0-9a-f-]{{27}}"),
+    ("authorization", "authorization", "(?i:bearer|basic|token) +", r"[\w.~+/-]{16,}=*"),
+)
+_IS = r"""(?:[ "'\\]|\\t|\t)*(?:[:=]|=>)(?:[ "'\\]|\\t|\t)*"""
+
+
+def _named(kind: str, name: str, before: str, value: str) -> Rule:
+    pattern = f"(?i:{name}){_IS}{before}(?P<secret>{value})"
+    return Rule(kind, f"(?i:{name}){_IS}{before}[\\w.~+/-]", pattern, _random if before else None)
+
+
+NAMED = tuple(_named(*row) for row in _NAMED)
+TELLING_NAME = f"(?i:{'|'.join(name for _, name, _, _ in _NAMED)})$"
+FORMATS = (*PRIVATE_KEYS, *_TOKENS, *NAMED, *PASSWORDS)

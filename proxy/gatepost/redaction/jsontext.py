@@ -1,0 +1,95 @@
+"""Reads JSON that sits inside a string, by position, so that an edit leaves the rest as it was written."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+MAX_LAYERS = 8  # of JSON in a string in JSON; what lies deeper is searched as plain text
+
+_BLANK = " \t\r\n\ufeff"
+_OPENERS = ("{", "[", '"')
+# Numbers stay text: their values are of no use here, and Python refuses very long ones.
+_read = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False).raw_decode
+_SPACED = str.maketrans({",": " ", ":": " ", "\ufeff": " "} | {each: f" {each} " for each in "{}[]"})
+
+Edit = tuple[int, int, str]
+
+
+class Token(NamedTuple):
+    """A string or a number."""
+
+    start: int
+    end: int
+    value: str
+    is_string: bool
+    is_key: bool
+    path: list[str | None]  # the keys that lead here, None for a list; valid until the next token
+
+
+def parse(text: str) -> list[Any] | None:
+    """The documents of a text that is JSON or JSON Lines."""
+    at = skip_blanks(text, 0)
+    if not text.startswith(_OPENERS, at):
+        return None
+    documents = []
+    try:
+        while at < len(text):
+            if not text.startswith(_OPENERS, at):
+                return None
+            document, end = _read(text, at)
+            documents.append(document)
+            at = skip_blanks(text, end)
+    except (ValueError, RecursionError):
+        return None
+    return documents
+
+
+def tokens(text: str) -> Iterator[Token]:
+    """Of a text that `parse` accepts."""
+    path: list[str | None] = []
+    words: dict[str, list[str]] = {}  # what lies between two strings repeats a lot
+    at = 0
+    while True:
+        quote = text.find('"', at)
+        between = text[at:] if quote < 0 else text[at:quote]
+        if between not in words:
+            words[between] = between.translate(_SPACED).split()
+        for word in words[between]:
+            if word in "{[":
+                path.append(None)
+            elif word in "}]":
+                path.pop()
+            elif word[-1].isdigit():
+                start = text.index(word, at)
+                at = start + len(word)
+                yield Token(start, at, word, False, False, path)
+        if quote < 0:
+            return
+        value, at = _read(text, quote)
+        is_key = text.startswith(":", skip_blanks(text, at))
+        if is_key:
+            path[-1] = value
+        yield Token(quote, at, value, True, is_key, path)
+
+
+def end_of_member(text: str, key: Token) -> int:
+    return _read(text, skip_blanks(text, skip_blanks(text, key.end) + 1))[1]
+
+
+def skip_blanks(text: str, at: int) -> int:
+    while at < len(text) and text[at] in _BLANK:
+        at += 1
+    return at
+
+
+def rewritten(text: str, token: Token, value: str) -> Edit:
+    return token.start, token.end, json.dumps(value, ensure_ascii=text[token.start : token.end].isascii())
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    pieces: list[str] = []
+    at = 0
+    for start, end, replacement in sorted(edits):
+        pieces += (text[at:start], replacement)
+        at = end
+    return "".join([*pieces, text[at:]]) if pieces else text

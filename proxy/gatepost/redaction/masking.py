@@ -1,0 +1,217 @@
+"""Masks one JSON value. What needs no change is returned as the same object; nothing is edited in place."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from gatepost.redaction import jsontext
+from gatepost.redaction.copies import with_items, with_members
+from gatepost.redaction.formats import NAMED
+from gatepost.redaction.jsontext import MAX_LAYERS, Edit, Token
+from gatepost.redaction.marks import Span, mark, merged, splice
+from gatepost.redaction.rule import to_bytes, to_text
+from gatepost.redaction.scanner import KEY, Scanner
+from gatepost.wire.codec import Json, encode
+
+Counts = dict[str, int]
+
+_LONG_NUMBER = 9  # digits from which a whole number is searched as text: it may be a card's
+_SHORTEST_FILE = 256  # characters of base64; anything shorter may as well be a token
+_MEDIA = ("image/", "audio/", "video/", "font/")
+
+
+def is_clean(scanner: Scanner, value: Any) -> bool:
+    """A quick look at the whole value. False only means that it has to be walked."""
+    if scanner.may_hold(encode(value)):
+        return False
+    # Encoding would hide quotes, line breaks and the ends of strings from the user's patterns.
+    return not scanner.patterns or not scanner.may_hold(to_bytes("\n".join(_strings(value))))
+
+
+def _strings(value: Any) -> set[str]:
+    strings: set[str] = set()
+    waiting = [value]
+    for node in waiting:
+        if type(node) is str:
+            if node not in strings:
+                strings.add(node)
+                if node[:1] in '{[" \t\r\n\ufeff':
+                    waiting += jsontext.parse(node) or ()
+        elif type(node) is dict:
+            strings.update(node)
+            waiting += node.values()
+        elif type(node) in (list, tuple):
+            waiting += node
+        elif type(node) is int:
+            strings.add(str(node))
+    return strings
+
+
+def is_media(holder: Json) -> bool:
+    return str(holder.get("mimeType")).lower().startswith(_MEDIA)
+
+
+class Masking:
+    def __init__(self, scanner: Scanner, counts: Counts | None = None) -> None:
+        self.counts = {} if counts is None else counts  # of marks, by kind
+        self.kinds: set[str] = set()  # also those that another's mark covers
+        self._scanner = scanner
+        self._clean: set[str] = set()
+        self._names: dict[str, tuple[bool, bool]] = {}
+
+    def value(self, node: Any, *, keyed: bool = False) -> Any:
+        """`keyed`: it lies under one of `redact.keys`."""
+        if type(node) is dict:
+            return with_members(node, [(self.text(key), self.member(node, key, keyed=keyed)) for key in node])
+        if type(node) in (list, tuple):
+            return with_items(node, [self.value(item, keyed=keyed) for item in node])
+        if type(node) is str:
+            return self._whole(node) if keyed else self.text(node)
+        if type(node) in (int, float):
+            written = str(node)
+            masked = self._whole(written) if keyed else self._number(written)
+            return node if masked is written else masked
+        return node
+
+    def member(self, holder: Json, key: str, *, keyed: bool = False) -> Any:
+        node = holder[key]
+        is_key, is_telling = self._name(key)
+        if keyed or is_key or type(node) is not str:
+            return self.value(node, keyed=keyed or is_key)
+        if key == "blob" or (key == "data" and "mimeType" in holder):
+            masked = self.file(node, holder)
+            if masked is not None and (masked is not node or len(node) >= _SHORTEST_FILE):
+                return masked
+        return self._named(key, node) if is_telling else self.text(node)
+
+    def file(self, encoded: str, holder: Json) -> str | None:
+        """Masks base64 that holds text, and leaves that of anything else. None if it is not base64."""
+        bare = "".join(encoded.split()).rstrip("=")
+        try:
+            data = base64.b64decode(bare + "=" * (-len(bare) % 4), b"-_", validate=True)
+        except ValueError:
+            return None
+        if is_media(holder) or b"\0" in data:
+            return encoded
+        text = data.decode(errors="surrogateescape")
+        if not str(holder.get("mimeType")).startswith("text/") and to_bytes(text) != data:
+            return encoded
+        masked = self.text(text)
+        return (
+            encoded if masked is text else base64.b64encode(masked.encode(errors="surrogateescape")).decode()
+        )
+
+    def text(self, text: str, layer: int = 0) -> str:
+        if text in self._clean:
+            return text
+        data = to_bytes(text)
+        rules, escaped = self._scanner.look(data)
+        masked = text
+        if rules or escaped or self._scanner.patterns:
+            documents = jsontext.parse(text) if layer < MAX_LAYERS else None
+            if documents is None:
+                if spans := self._scanner.find(data, rules):
+                    masked = to_text(splice(data, self._counted(spans)))
+            elif rules or not self._seems_clean(documents):
+                masked = self._json(text, layer + 1)
+        if masked is text:
+            self._clean.add(text)
+        return masked
+
+    def _seems_clean(self, documents: list[Any]) -> bool:
+        try:
+            return is_clean(self._scanner, documents)
+        except RecursionError:
+            return False
+
+    def _json(self, text: str, layer: int) -> str:
+        edits: list[Edit] = []
+        keyed_until = 0
+        for token in jsontext.tokens(text):
+            if token.is_key:
+                masked = self.text(token.value, layer)
+                if token.start >= keyed_until and self._name(token.value)[0]:
+                    keyed_until = jsontext.end_of_member(text, token)
+            elif token.start < keyed_until:
+                masked = self._whole(token.value)
+            else:
+                masked = self._json_value(token, layer)
+            if masked is not token.value:
+                edits.append(jsontext.rewritten(text, token, masked))
+        return jsontext.edited(text, edits + list(self._across_tokens(text, edits)))
+
+    def _json_value(self, token: Token, layer: int) -> str:
+        if not token.is_string:
+            return self._number(token.value)
+        key = token.path[-1] if token.path else None
+        return (
+            self._named(key, token.value, layer)
+            if key and self._name(key)[1]
+            else self.text(token.value, layer)
+        )
+
+    def _across_tokens(self, text: str, edits: list[Edit]) -> Iterator[Edit]:
+        """A pattern such as `"session": "\\w+"` fits no one string: it masks the values that it touches."""
+        if not self._scanner.patterns:
+            return
+        data = to_bytes(text)
+        rules = [rule for rule in self._scanner.look(data)[0] if rule in self._scanner.patterns]
+        spans = _in_characters(data, merged(self._scanner.find(data, rules)))
+        span, done = next(spans, None), {start for start, _, _ in edits}
+        for token in jsontext.tokens(text) if span else ():
+            # One that starts in a value already masked has only run past that value's end.
+            while span and (span.end <= token.start or (token.start in done and span.start < token.end)):
+                span = next(spans, None)
+            if span and span.start < token.end and not token.is_key:
+                inside_number = not token.is_string and token.start <= span.start and span.end <= token.end
+                if not inside_number:
+                    yield jsontext.rewritten(text, token, self._mark(span.kind))
+
+    def _name(self, key: str) -> tuple[bool, bool]:
+        if key not in self._names:
+            self._names[key] = self._scanner.is_key(key), self._scanner.is_telling(key)
+        return self._names[key]
+
+    def _named(self, key: str, value: str, layer: int = 0) -> str:
+        """For a credential that only its name gives away."""
+        name, data = to_bytes(f"{key}="), to_bytes(value)
+        rules = [rule for rule in self._scanner.look(name + data)[0] if rule in NAMED]
+        spans = [
+            span._replace(start=span.start - len(name), end=span.end - len(name))
+            for span in self._scanner.find(name + data, rules)
+            if span.start >= len(name)
+        ]
+        if not spans:
+            return self.text(value, layer)
+        return to_text(splice(data, self._counted(self._find(data) + spans)))
+
+    def _find(self, data: bytes) -> list[Span]:
+        return self._scanner.find(data, self._scanner.look(data)[0])
+
+    def _number(self, written: str) -> str:
+        return self.text(written) if len(written) >= _LONG_NUMBER and written.isdigit() else written
+
+    def _whole(self, value: str) -> str:
+        data = to_bytes(value)
+        kinds = {span.kind for span in self._find(data)}
+        self.kinds |= kinds
+        return value if not value or (not kinds and self._scanner.allows(data)) else self._mark(KEY)
+
+    def _mark(self, kind: str) -> str:
+        self._counted([Span(0, 0, kind)])
+        return mark(kind)
+
+    def _counted(self, spans: list[Span]) -> list[Span]:
+        self.kinds.update(span.kind for span in spans)
+        spans = merged(spans)
+        for span in spans:
+            self.counts[span.kind] = self.counts.get(span.kind, 0) + span.marked
+        return spans
+
+
+def _in_characters(data: bytes, spans: list[Span]) -> Iterator[Span]:
+    at = characters = 0
+    for span in spans:
+        start = characters + len(to_text(data[at : span.start]))
+        at, characters = span.end, start + len(to_text(data[span.start : span.end]))
+        yield Span(start, characters, span.kind)

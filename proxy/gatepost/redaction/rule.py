@@ -1,0 +1,94 @@
+"""One thing to look for, and a search for it whose time is linear whatever the pattern."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import re2
+
+# RE2 bounds one search, not a series: `a(.*z)?` reads to the end of the text for every `a`.
+# So a search looks only this far past its match for a longer one.
+LOOKAHEAD = 2048
+
+# Where a word may start or end. `\b` fails after an escape, as in `\nAKIA…` or `%3DAKIA…`.
+ESCAPE = r"\\[nrtbf]|\\u[[:xdigit:]]{4}|%[[:xdigit:]]{2}|\[[0-9;]*m"
+START = rf"(?:^|[^[:alnum:]]|{ESCAPE})"
+END = r"(?:$|[^[:alnum:]])"
+
+# Given the text and a match's start and end: where the secret ends, or None if it is none.
+Settle = Callable[[bytes, int, int], int | None]
+
+
+def options() -> Any:
+    chosen = re2.Options()
+    chosen.log_errors = False  # RE2 would print the pattern, which may spell a secret
+    return chosen
+
+
+def compiled(pattern: str) -> Any:
+    """For UTF-8 bytes, since RE2 raises on a `str` that holds a lone surrogate."""
+    return re2.compile(to_bytes(pattern), options())
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def literal(text: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else rf"\x{{{ord(c):x}}}" for c in text)
+
+
+def glob(text: str, star: str) -> str:
+    return star.join(literal(part) for part in text.split("*"))
+
+
+def only_if(check: Callable[[bytes], object]) -> Settle:
+    return lambda data, start, end: end if check(data[start:end]) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    kind: str
+    cue: str  # matches any text that holds a match, also once that text is written as a JSON string
+    pattern: str  # what is masked is its group `secret` if it has one, else the whole match
+    settle: Settle | None = None
+
+    @cached_property
+    def _regex(self) -> Any:
+        return compiled(self.pattern)
+
+    def find(self, data: bytes) -> Iterator[tuple[int, int]]:
+        group = self._regex.groupindex.get(b"secret", 0)
+        at = 0
+        while at < len(data) and (match := self._next(data, at)):
+            start, end = match.span(group) if match.start(group) >= 0 else match.span()
+            if start == end:
+                at = max(match.end(), match.start() + 1)
+            elif (settled := self.settle(data, start, end) if self.settle else end) is None:
+                at = end
+            else:
+                start, at = _whole_characters(data, start, settled)
+                yield start, at
+
+    def _next(self, data: bytes, at: int) -> Any:
+        width = 2 * LOOKAHEAD
+        while at + width < len(data):
+            match = self._regex.search(data, at, at + width)
+            if match and match.end() + LOOKAHEAD <= at + width:
+                return match
+            width *= 4
+        return self._regex.search(data, at)
+
+
+def _whole_characters(data: bytes, start: int, end: int) -> tuple[int, int]:
+    r"""RE2's `\C` matches a single byte."""
+    while data[start] & 0xC0 == 0x80:
+        start -= 1
+    while end < len(data) and data[end] & 0xC0 == 0x80:
+        end += 1
+    return start, end
