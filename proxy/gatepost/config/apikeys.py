@@ -128,7 +128,7 @@ def _insert_in_yaml(text: str, line: str) -> str:
         node, missing, column = found[1], missing[1:], found[0].start_mark.column
     if node is None:
         return text + _block(missing, 0, line)
-    if isinstance(node, yaml.ScalarNode):  # a key with nothing after it
+    if not isinstance(node, yaml.CollectionNode):  # a key with nothing after it
         text = text[: node.start_mark.index] + text[node.end_mark.index :]
         return _below(text, node.start_mark.index, _block(missing, column + 2, line))
     if node.flow_style:

@@ -169,7 +169,8 @@ def _show(arguments: dict[str, Any]) -> str:
     """Each argument gets a share of the room, so that a long one cannot push another out of sight."""
     names = list(arguments)[: MAX_SHOWN // _LEAST_PER_ARGUMENT]
     whole = {name: f"{name}: {json.dumps(arguments[name], ensure_ascii=False)}" for name in names}
-    room, shown = MAX_SHOWN, {}
+    room = MAX_SHOWN
+    shown: dict[str, str] = {}
     for name in sorted(names, key=lambda name: len(whole[name])):
         shown[name] = _cut(whole[name], room // (len(names) - len(shown)))
         room -= min(len(shown[name]), room // (len(names) - len(shown) + 1))

@@ -1,0 +1,64 @@
+{{- define "gatepost.nginx" -}}
+{{- $name := include "gatepost.name" . -}}
+{{- $domain := printf "%s-pods.%s.svc.%s" $name .Release.Namespace .Values.clusterDomain -}}
+{{- $ordinals := until (int .Values.replicas) -}}
+# A legacy session's id starts with the name of the replica that holds it. Anything else may go anywhere.
+pid /tmp/nginx.pid;
+error_log stderr warn;
+events { worker_connections 8192; }
+
+http {
+    access_log off;
+    client_body_temp_path /tmp/body;
+    proxy_temp_path /tmp/proxy;
+    fastcgi_temp_path /tmp/fastcgi;
+    uwsgi_temp_path /tmp/uwsgi;
+    scgi_temp_path /tmp/scgi;
+    resolver {{ .Values.balancer.resolver }} valid=2s;
+
+    upstream any {
+        zone replicas 1m;
+        {{- range $ordinals }}
+        server {{ $name }}-{{ . }}.{{ $domain }}:8750 resolve max_fails=0;
+        {{- end }}
+    }
+    {{- range $ordinals }}
+    upstream replica-{{ . }} {
+        zone replicas;
+        server {{ $name }}-{{ . }}.{{ $domain }}:8750 resolve;
+    }
+    {{- end }}
+    map $http_mcp_session_id $replica {
+        {{- range $ordinals }}
+        ~^{{ $name }}-{{ . }}\. replica-{{ . }};
+        {{- end }}
+        default any;
+    }
+    # After a 404 a client opens a new session, and may repeat its call: say it only if nothing was sent.
+    map $replica:$upstream_bytes_sent $session_is_gone {
+        ~^replica-\d+:0?$ 1;
+    }
+
+    server {
+        listen 8750;
+        client_max_body_size 0; # bounds.request applies
+        proxy_http_version 1.1;
+        proxy_request_buffering off;
+        proxy_buffering off;
+        proxy_connect_timeout 2s;
+        proxy_read_timeout 1d;
+        proxy_set_header Host $http_host;
+        # A POST that was sent is never sent again, so none may meet a connection that is just closing.
+        proxy_set_header Connection close;
+
+        location / {
+            proxy_pass http://$replica;
+            error_page 502 504 = @gone;
+        }
+        location @gone {
+            if ($session_is_gone) { return 404; }
+            return 502;
+        }
+    }
+}
+{{- end -}}
