@@ -1,7 +1,6 @@
 """Ed25519 signatures on lines, and the files that hold the public key and the ledger's next key."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -48,11 +47,17 @@ def fingerprint(public: str) -> str:
 def read_public(path: Path) -> str:
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-    with suppress(ValueError, UnsupportedAlgorithm):
+    try:
         key = load_pem_public_key(path.read_text("utf-8-sig").encode())
-        if isinstance(key, Ed25519PublicKey):
-            return key.public_bytes_raw().hex()
-    raise UsageError(f"{path} is not an Ed25519 public key in PEM: give a copy of keys/audit.pub")
+    except OSError as error:
+        raise UsageError(f"cannot read the key {path}: {error.strerror}") from None
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        raise UsageError(
+            f"{path} is not an Ed25519 public key in PEM and UTF-8: give a copy of keys/audit.pub"
+        )
+    return key.public_bytes_raw().hex()
 
 
 def write_public(path: Path, public: str) -> None:

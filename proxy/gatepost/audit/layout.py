@@ -1,24 +1,35 @@
 """Where the audit log keeps its parts in a state folder."""
 
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
 SUFFIX = ".jsonl"
+LEDGER = "ledger.log"
 
 
 @dataclass(frozen=True)
 class Layout:
     state: Path
+    subfolder: str = "audit"
+
+    @classmethod
+    def find(cls, folder: Path) -> "Layout":
+        """Readers may be given a state folder, its `audit` folder, or a copy of that alone."""
+        folder = Path(os.path.abspath(folder))
+        if not (folder / LEDGER).exists():
+            return cls(folder)
+        return cls(folder.parent) if folder.name == "audit" else cls(folder, "")
 
     @property
     def logs(self) -> Path:
-        return self.state / "audit"
+        return self.state / self.subfolder
 
     @property
     def ledger(self) -> Path:
         # Beside the files that it vouches for, so that a copy of their folder can be verified.
-        return self.logs / "ledger.log"
+        return self.logs / LEDGER
 
     @property
     def public_key(self) -> Path:
@@ -43,11 +54,13 @@ class Layout:
 
     def files(self) -> dict[str, os.stat_result]:
         """The writers' files by name, oldest first."""
-        found = {}
-        for name in sorted(os.listdir(self.logs)) if self.logs.is_dir() else ():
+        found, folder = {}, str(self.logs)
+        for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             if name.endswith(SUFFIX):
                 try:
-                    found[name] = os.stat(os.path.join(self.logs, name))
+                    status = os.stat(os.path.join(folder, name))
                 except FileNotFoundError:
                     continue  # pruned meanwhile
+                if stat.S_ISREG(status.st_mode):
+                    found[name] = status
         return found

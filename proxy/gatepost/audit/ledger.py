@@ -98,7 +98,7 @@ class Ledger:
         if self._size < size:
             os.ftruncate(file.fileno(), self._size)  # an entry that a crash tore was never made
         seq, self._signer = self._find_key(entry)
-        self._head = Position(seq - 1, lines.digest(last) if last else lines.NO_LINE)
+        self._head = Position(seq - 1, lines.digest(last) if last else lines.START.hash)
 
     def _find_key(self, last: Json) -> tuple[int, keys.Signer]:
         stored = keys.read_private(self._layout.private_key)

@@ -15,7 +15,6 @@ from gatepost.wire.codec import Json
 VERSION = 1
 SIGNATURE = "signature"  # the event that signs everything before it in its file
 SIGNATURE_MARK = b',"event":"signature","sig":"'
-NO_LINE = "0" * 64  # the `prev` of the ledger's first entry
 
 _OWN_FIELDS = frozenset({"v", "seq", "prev", "timestamp", "event", "sig"})
 _LINE = b'{"v":%d,"seq":%%d,"prev":"%%b",%%b' % VERSION
@@ -27,6 +26,9 @@ class Position(NamedTuple):
 
     seq: int
     hash: str
+
+
+START = Position(0, "0" * 64)  # what the ledger's first entry follows
 
 
 def digest(line: bytes) -> str:
@@ -53,7 +55,7 @@ def ascii_json(value: object) -> bytes:
     """No reader splits ASCII without controls into two lines, and no terminal obeys it."""
     try:
         data = codec.encode(value)
-        if data.isascii():
+        if data.isascii() and b"\x7f" not in data:
             return data
     except TypeError:
         pass

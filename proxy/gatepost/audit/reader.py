@@ -11,14 +11,15 @@ from gatepost.audit.layout import Layout
 from gatepost.wire.codec import Json
 
 _POLL_SECONDS = 0.2
+_IDLE_SHARE = 0.05  # of a core, however many files there are to look at
 
 
 def requests(state_dir: Path) -> Iterator[Json]:
     """Every request record, file by file in the order that they were begun."""
-    layout = Layout(state_dir)
+    layout = Layout.find(state_dir)
     for name in layout.files():
         for line, _ in whole_lines(layout.logs / name, 0):
-            if b'"request"' in line and (record := _read(line, name)) and record["event"] == "request":
+            if b'"request"' in line and (record := record_on(line, name)) and record["event"] == "request":
                 yield record
 
 
@@ -33,11 +34,14 @@ def whole_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
             yield line, offset
 
 
-def _read(line: bytes, place: object) -> Json | None:
+def record_on(line: bytes, place: object) -> Json | None:
+    """None for a signature, and for a line that is damaged."""
     record = lines.parse(line)
-    if not record or type(record.get("timestamp")) is not str or type(record.get("event")) is not str:
+    if not record:
         return None
     lines.check_version(record.get("v"), place)
+    if type(record.get("timestamp")) is not str or type(record.get("event")) is not str:
+        return None
     return None if record["event"] == lines.SIGNATURE else record
 
 
@@ -45,7 +49,7 @@ class Tail:
     """The end of the log as it is now, and what is added after, across files and folders."""
 
     def __init__(self, state_dirs: Sequence[Path], wanted: Callable[[Json], bool]) -> None:
-        self._layouts = [Layout(folder) for folder in state_dirs]
+        self._layouts = [Layout.find(folder) for folder in state_dirs]
         self._wanted = wanted
         self._offsets = self._sizes()
 
@@ -64,7 +68,7 @@ class Tail:
                 self._offsets[path] = 0
                 for line, end in lines.backwards(file, size):
                     self._offsets[path] = self._offsets[path] or end
-                    record = _read(line, path)
+                    record = record_on(line, path)
                     if not record:
                         continue
                     if len(newest) == count and (not count or record["timestamp"] <= newest[0][0]):
@@ -79,12 +83,16 @@ class Tail:
         records = []
         for path, size in self._sizes().items():
             if size > self._offsets.get(path, 0):
-                for line, self._offsets[path] in whole_lines(path, self._offsets.get(path, 0)):
-                    if (record := _read(line, path)) and self._wanted(record):
+                for line, end in whole_lines(path, self._offsets.get(path, 0)):
+                    self._offsets[path] = end
+                    if (record := record_on(line, path)) and self._wanted(record):
                         records.append(record)
         return sorted(records, key=lambda record: record["timestamp"])
 
     def follow(self) -> Iterator[Json]:
         while True:
-            yield from self.added()
-            time.sleep(_POLL_SECONDS)
+            started = time.process_time()
+            records = self.added()
+            cost = 0 if records else time.process_time() - started
+            yield from records
+            time.sleep(max(_POLL_SECONDS, cost / _IDLE_SHARE))

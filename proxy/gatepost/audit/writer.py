@@ -73,8 +73,9 @@ class AuditLog:
         return os.access(self._layout.logs, os.W_OK)
 
     def close(self) -> None:
-        self._closed.set()
-        self._due.set()
+        with self._lock:  # or the keeper could clear `_due` now, and wait for ever
+            self._closed.set()
+            self._due.set()
         if self._keeper:
             self._keeper.join()
         with self._lock:

@@ -1,0 +1,262 @@
+"""`gatepost audit`: prove that the log is whole, read it, and prune it."""
+
+import sys
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatepost.audit import display, lines
+from gatepost.audit.layout import Layout
+from gatepost.audit.reader import Tail
+from gatepost.audit.report import counted
+from gatepost.audit.selection import Selection
+from gatepost.cli import audit_options as given
+from gatepost.cli.options import AsJson, ConfigFile, print_json
+from gatepost.errors import UsageError
+from gatepost.wire import codec
+
+app = typer.Typer(no_args_is_help=True)
+
+_LISTED = (
+    "timestamp",
+    "call_id",
+    "caller",
+    "upstream",
+    "tool",
+    "outcome",
+    "code",
+    "duration_ms",
+    "arguments",
+)
+_LISTED_WIDTH = 60
+_LISTED_CALLS = 50
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@app.callback()
+def audit() -> None:
+    """Verify, read and prune the signed log of calls.
+
+    Example: gatepost audit query --outcome rejected --since 1d
+    """
+    given.write_utf8()
+
+
+@app.command()
+def verify(
+    folders: given.Folders = None,
+    key: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PUB", help="A copy of keys/audit.pub that was kept elsewhere; one per folder."),
+    ] = None,
+    head: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Checkpoints from `audit head`, to hold the log to."),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on crashes, unsigned tails, prunes and backdating too.")
+    ] = False,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Check that no record was edited, inserted, removed or moved. Exits 1 if one was.
+
+    Example: gatepost audit verify --head heads.jsonl
+    """
+    from gatepost.audit.history import no_log
+    from gatepost.audit.verify import verify
+
+    folders = given.folders_of(folders, config_file)
+    with given.progress_bar("Verifying") as progress:
+        report = verify(folders, key or (), head or (), progress)
+    if not report.roots and not report.problems:
+        raise no_log(Layout.find(folders[0]))
+    if as_json:
+        print_json(report.to_json(strict))
+    else:
+        print(*display.report_lines(report, strict), sep="\n")
+    raise typer.Exit(0 if report.passes(strict) else 1)
+
+
+@app.command()
+def head(folders: given.Folders = None, as_json: AsJson = False, config_file: ConfigFile = None) -> None:
+    """Print a checkpoint, as a line of JSON, to keep where this machine cannot change it.
+
+    Example: gatepost audit head >> /mnt/vault/heads.jsonl
+    """
+    from gatepost.audit import checkpoint
+
+    taken = [checkpoint.take(Layout.find(folder)) for folder in given.folders_of(folders, config_file)]
+    print(*(codec.encode(each).decode() for each in taken), sep="\n")
+
+
+@app.command()
+def tail(
+    context: typer.Context,
+    folders: given.Folders = None,
+    count: Annotated[int, typer.Option("--lines", "-n", min=0, help="How many records to begin with.")] = 20,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new records.")] = False,
+    caller: given.Caller = None,
+    upstream: given.Upstream = None,
+    tool: given.Tool = None,
+    outcome: given.Outcomes = None,
+    code: given.Codes = None,
+    call_id: given.CallId = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print whole records, one to a line.")] = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Show the latest records of every process: -> is a request, and <- its response.
+
+    Example: gatepost audit tail -f --upstream files
+    """
+    show = display.json_line if as_json else display.record_line
+    end = Tail(given.folders_of(folders, config_file), given.selection_of(context.params).matches)
+    latest = end.last(count)
+    for record in latest:
+        print(show(record), flush=True)
+    if count and not latest:
+        print("No records yet." if follow else "No records.", file=sys.stderr)
+    for record in end.follow() if follow else ():
+        print(show(record), flush=True)
+
+
+@app.command()
+def query(
+    context: typer.Context,
+    folders: given.Folders = None,
+    caller: given.Caller = None,
+    upstream: given.Upstream = None,
+    method: given.Method = None,
+    tool: given.Tool = None,
+    decision: given.Decision = None,
+    outcome: given.Outcomes = None,
+    code: given.Codes = None,
+    call_id: given.CallId = None,
+    trace_id: given.TraceId = None,
+    since: given.Since = None,
+    until: given.Until = None,
+    count_by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELDS", help="Count by any filters' fields, or day, hour or minute: tool,day."
+        ),
+    ] = None,
+    sql: Annotated[
+        str | None, typer.Option(metavar="SELECT", help="Ask the tables `calls` and `events` yourself.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, help=f"At most so many rows; 0 is all. Default: {_LISTED_CALLS} calls."),
+    ] = None,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """List the latest calls that match, one to a row, or count them.
+
+    Example: gatepost audit query --outcome rejected --since 7d --count-by caller,code
+    """
+    from gatepost.audit.index import GROUPS, Index
+
+    selection = given.selection_of(context.params)
+    by = list(dict.fromkeys(",".join(count_by or ()).replace(",", " ").replace("-", "_").split()))
+    if count_by and not (by and GROUPS.keys() >= set(by)):
+        raise UsageError(f"--count-by {','.join(count_by)}: expected any of {', '.join(GROUPS)}")
+    if sql is not None and (by or limit is not None or selection != Selection()):
+        raise UsageError("--sql takes no filter, --count-by or --limit: write them into the statement")
+    width = None
+    with given.progress_bar("Indexing") as progress:
+        index = Index(given.folders_of(folders, config_file), progress)
+        if sql is not None:
+            rows = index.sql(sql)
+        elif by:
+            rows = index.counts(selection, by, limit)
+        else:
+            rows = index.latest(selection, _LISTED_CALLS if limit is None else limit)
+            if not as_json:
+                rows, width = ({name: row[name] for name in _LISTED} for row in rows), _LISTED_WIDTH
+        printed = 0
+        for line in display.json_array(rows) if as_json else display.table(rows, width):
+            print(line)
+            printed += 1
+    if not printed:
+        print("Nothing matches.", file=sys.stderr)
+    elif sql is None and not by and limit is None and printed > _LISTED_CALLS + as_json:
+        print(f"These are the latest {_LISTED_CALLS}; --limit 0 lists all.", file=sys.stderr)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    folders: given.Folders = None,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.jsonl,
+    caller: given.Caller = None,
+    upstream: given.Upstream = None,
+    method: given.Method = None,
+    tool: given.Tool = None,
+    decision: given.Decision = None,
+    outcome: given.Outcomes = None,
+    code: given.Codes = None,
+    call_id: given.CallId = None,
+    trace_id: given.TraceId = None,
+    since: given.Since = None,
+    until: given.Until = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Write every call that matches to stdout, one to a row, oldest first.
+
+    Example: gatepost audit export --format csv --since 30d > calls.csv
+    """
+    from gatepost.audit.index import Index
+    from gatepost.audit.tables import CALLS
+
+    selection = given.selection_of(context.params)
+    given.write_utf8(newline="")
+    with given.progress_bar("Indexing") as progress:
+        rows = Index(given.folders_of(folders, config_file), progress).calls(selection)
+        if form is Format.csv:
+            display.write_csv(rows, list(CALLS), sys.stdout)
+        else:
+            sys.stdout.writelines(display.json_line(row) + "\n" for row in rows)
+
+
+@app.command()
+def prune(
+    before: Annotated[str, typer.Option(metavar="TIME", help="An age (90d) or an ISO time, in UTC.")],
+    folder: Annotated[Path | None, typer.Argument(help="The state folder. Default: the config's.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files, and delete nothing.")] = False,
+    even_damaged: Annotated[
+        bool, typer.Option("--even-damaged", help="Also prune old files that are missing or do not verify.")
+    ] = False,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Delete the ended files whose records are all older than a time, and say so in the ledger.
+
+    Example: gatepost audit prune --before 90d
+    """
+    from gatepost.audit.prune import prune
+
+    moment = given.time_of("--before", before)
+    if moment > lines.now():
+        raise UsageError(f"--before {before} is in the future; to prune every ended file, write 0s")
+    (folder,) = given.folders_of([folder] if folder else None, config_file)
+    pruned = prune(Layout.find(folder), moment, even_damaged=even_damaged, dry_run=dry_run)
+    kept = [] if even_damaged else pruned.damaged
+    if as_json:
+        print_json({"before": moment, "dry_run": dry_run, **asdict(pruned)})
+    else:
+        for name in pruned.files if dry_run else ():
+            print(name)
+        for name in kept:
+            print(f"{name} is missing or does not verify: see `audit verify`, then add --even-damaged")
+        done = "Would prune" if dry_run else "Pruned"
+        files = counted(len(pruned.files), "file")
+        print(f"{done} {files} ({pruned.bytes:,} bytes) from before {moment[:19]}Z.")
+    raise typer.Exit(1 if kept else 0)
