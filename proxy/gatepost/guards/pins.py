@@ -1,0 +1,78 @@
+"""Lets clients see only approved definitions, and refuses calls to items that are held."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gatepost.config.model import Config
+from gatepost.pins.book import PinBook
+from gatepost.pins.review import Verdict
+from gatepost.pins.sheet import Reason
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.guard import Guard
+from gatepost.pipeline.manifest import Manifest
+from gatepost.pipeline.refusal import Code, Refusal
+
+# These reach the model, so they hold none of the server's words, not even the item's name.
+REFUSALS: dict[Reason, tuple[Code, str]] = {
+    "changed": ("pin_changed", "the server has changed this {kind} since it was approved"),
+    "pending": ("pin_pending", "this {kind} has not been approved"),
+    "poisoned": ("pin_poisoned", "the definition of this {kind} shows signs of poisoning"),
+    "duplicate": ("pin_duplicate", "the server lists more than one {kind} of this name"),
+}
+
+
+class PinsGuard(Guard):
+    failure = "pin_pending"
+    advisory = True
+    judged_only = False  # completions
+
+    def __init__(self, config: Config, book: PinBook) -> None:
+        self._book = book
+        self._observing = config.mode == "observe"
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def on_manifest(self, manifest: Manifest) -> None:
+        # The guard is part of the note because a reload makes a new one, perhaps with other settings.
+        if manifest.reviewed != (self, await self._book.revision(manifest.upstream)):
+            await self._review(manifest)
+
+    async def on_request(self, call: Call) -> None:
+        if call.entry and (hold := call.entry.hold):
+            raise Refusal(hold.code, *hold.reasons)  # raising one object again would grow its traceback
+
+    async def on_use(self, manifests: Sequence[Manifest]) -> None:
+        """A list that failed has no manifest, so its first use is still to come."""
+        for upstream in {manifest.upstream for manifest in manifests}:
+            own = [manifest for manifest in manifests if manifest.upstream == upstream]
+            kinds = [manifest.kind for manifest in own]
+            if await self._book.in_first_use(upstream, kinds):
+                for manifest in own:
+                    manifest.reviewed = None  # by now, other upstreams' names may be known
+                    await self._review(manifest)
+                await self._book.end_first_use(upstream, kinds)
+
+    async def _review(self, manifest: Manifest) -> None:
+        async with self._turns[manifest.upstream]:
+            # Read first: an approval that lands during the review then brings another.
+            state = (self, await self._book.revision(manifest.upstream))
+            if manifest.reviewed != state:
+                for verdict in await self._book.review(manifest):
+                    self._apply(manifest, verdict)
+                manifest.reviewed = state
+
+    def _apply(self, manifest: Manifest, verdict: Verdict) -> None:
+        entry, pin = verdict.entry, verdict.pin
+        before = entry.digest
+        entry.definition, entry.digest, entry.hold = entry.live, verdict.digest, None
+        if verdict.held:
+            code, reason = REFUSALS[verdict.held.reason]
+            advice = f"the user can review it with `gatepost pins diff {manifest.upstream}`"
+            entry.hold = Refusal(code, reason.format(kind=manifest.kind), advice)
+            if not self._observing:
+                listed = pin if manifest.by_name[entry.name] is entry else None  # a repeated name, once
+                entry.definition, entry.digest = (
+                    (listed.definition, listed.digest) if listed else (None, None)
+                )
+        if entry.digest != before:
+            entry.cache.clear()

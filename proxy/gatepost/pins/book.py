@@ -1,0 +1,196 @@
+"""The pins of all upstreams: what the guard, the commands and the console ask and change."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
+from typing import Any
+
+from gatepost.config.model import Config
+from gatepost.errors import GatepostError
+from gatepost.pins import news
+from gatepost.pins.ignore import Ignored
+from gatepost.pins.lockfile import LockFile
+from gatepost.pins.names import Neighbours
+from gatepost.pins.review import Terms, Verdict, all_approved, review
+from gatepost.pins.sheet import FIRST_USE, KINDS, Held, Pin, Sheet
+from gatepost.pins.shelf import Shelf
+from gatepost.pipeline.guard import Record
+from gatepost.pipeline.manifest import Kind, Manifest
+from gatepost.store.base import Store
+from gatepost.wire.codec import Json
+
+MAX_VARIANTS = 16  # of one item; the oldest makes room
+
+
+class NotHeld(GatepostError):
+    """The digest is not one that waits for approval."""
+
+
+class PinBook:
+    def __init__(self, config: Config, store: Store, record: Record, mask: Callable[[str, Any], Any]) -> None:
+        self.ignored = Ignored(config)
+        self.lock = LockFile(config)
+        self.lock.read()  # a damaged one stops the start
+        self.shelf = Shelf(store, config.state_dir, record)
+        self.mask = mask
+        self._config = config
+        self._record = record
+        self._tofu = config.pins.mode == "tofu"
+
+    def revision(self, upstream: str) -> Awaitable[bytes | None]:
+        """Changes whenever a review of the same manifest could end otherwise."""
+        return self.shelf.revision(upstream)
+
+    async def review(self, manifest: Manifest, *, trusting: bool = True) -> list[Verdict]:
+        """Judge a manifest and note what is held. Only a real client's review is `trusting`."""
+        upstream, mask = manifest.upstream, partial(self.mask, manifest.upstream)
+
+        async def change(sheet: Sheet) -> tuple[list[Verdict], news.News]:
+            verdicts = await self.judge(manifest, self._terms(upstream, sheet, manifest.kind))
+            trusted = [
+                Pin(manifest.kind, mask(each.entry.name), each.digest, mask(each.entry.live), FIRST_USE)
+                for each in verdicts
+                if trusting and each.state == "first use"
+            ]
+            return verdicts, news.note(sheet, manifest, verdicts, trusted)
+
+        verdicts, fresh = await self.shelf.edit(upstream, change)
+        news.tell(fresh, manifest, self._record, self._config.mode == "enforce")
+        return verdicts
+
+    async def preview(self, manifest: Manifest) -> list[Verdict]:
+        """What `review` would decide, with nothing stored or logged."""
+        sheet = await self.shelf.read(manifest.upstream)
+        return await self.judge(manifest, self._terms(manifest.upstream, sheet, manifest.kind))
+
+    async def judge(self, manifest: Manifest, terms: Terms) -> list[Verdict]:
+        if (verdicts := all_approved(manifest, terms)) is not None:
+            return verdicts
+        others = Neighbours(await self.tool_names(), without=manifest.upstream)
+        return await asyncio.to_thread(review, manifest, terms, others, partial(self.mask, manifest.upstream))
+
+    async def end_first_use(self, upstream: str, kinds: Collection[Kind]) -> None:
+        async def change(sheet: Sheet) -> None:
+            sheet.closed = [kind for kind in KINDS if kind in kinds or kind in sheet.closed]
+
+        await self.shelf.edit(upstream, change)
+
+    async def in_first_use(self, upstream: str, kinds: Collection[Kind]) -> bool:
+        return not set(kinds) <= set((await self.shelf.read(upstream)).closed)
+
+    async def pins(self) -> dict[str, list[Pin]]:
+        """Every variant in force, for each upstream that the config, the store or the lock file knows."""
+        sheets = await self.shelf.all()
+        upstreams = sorted({*sheets, *self.lock.read(), *self._config.upstreams})
+        return {upstream: self._in_force(upstream, sheets.get(upstream, Sheet())) for upstream in upstreams}
+
+    async def tool_names(self) -> dict[str, set[str]]:
+        everything = await self.pins()
+        return {
+            upstream: {pin.name for pin in pins if pin.kind == "tool"}
+            for upstream, pins in everything.items()
+        }
+
+    async def approved(self, upstream: str, kind: Kind) -> dict[str, Json]:
+        """The newest approved definition of each name."""
+        pins = self._in_force(upstream, await self.shelf.read(upstream))
+        return {pin.name: pin.definition for pin in pins if pin.kind == kind}
+
+    async def held(self) -> list[Held]:
+        found = []
+        for upstream, sheet in (await self.shelf.all()).items():
+            approved = {pin.digest for pin in self._in_force(upstream, sheet)}  # the lock file may be newer
+            found += [
+                held for held in sheet.held if held.reason == "duplicate" or held.digest not in approved
+            ]
+        return found
+
+    async def mark_shown(self, upstream: str, digests: Collection[str]) -> None:
+        async def change(sheet: Sheet) -> None:
+            for held in sheet.held:
+                held.shown |= held.digest in digests
+
+        await self.shelf.edit(upstream, change)
+
+    async def approve(self, upstream: str, digests: Sequence[str], *, by: str) -> list[Pin]:
+        """Add held definitions as variants: all of them, or none if one is not held."""
+
+        async def change(sheet: Sheet) -> list[Pin]:
+            waiting = {held.digest: held for held in sheet.held if held.approvable}
+            added = []
+            for digest in dict.fromkeys(digests):
+                held = waiting.get(digest)
+                if held is None or held.live is None:
+                    raise NotHeld(f"{upstream} has nothing to approve with the digest {digest}")
+                added.append(Pin(held.kind, held.name, digest, held.live, by))
+                sheet.pins = _with_variant(sheet.pins, added[-1])
+            sheet.held = [held for held in sheet.held if held.digest not in digests]
+            sheet.revoked = [digest for digest in sheet.revoked if digest not in digests]
+            return added
+
+        added = await self.shelf.edit(upstream, change)
+        self._record_each("pin_approved", upstream, added, by)
+        return added
+
+    async def revoke(self, upstream: str, digests: Collection[str], *, by: str) -> list[Pin]:
+        """Withdraw variants, locked ones too, and forget held definitions that have these digests."""
+
+        async def change(sheet: Sheet) -> list[Pin]:
+            gone = [pin for pin in self._in_force(upstream, sheet) if pin.digest in digests]
+            sheet.held = [held for held in sheet.held if held.digest not in digests]
+            sheet.pins = [pin for pin in sheet.pins if pin.digest not in digests]
+            sheet.revoked += [pin.digest for pin in gone]
+            if gone:
+                sheet.closed = list(KINDS)
+            left = {(pin.kind, pin.name) for pin in self._in_force(upstream, sheet)}
+            newest = {(pin.kind, pin.name): pin for pin in gone}
+            sheet.held += [_pending(upstream, pin) for item, pin in newest.items() if item not in left]
+            return gone
+
+        gone = await self.shelf.edit(upstream, change)
+        self._record_each("pin_revoked", upstream, gone, by)
+        return gone
+
+    def _record_each(self, event: str, upstream: str, pins: list[Pin], by: str) -> None:
+        for pin in pins:
+            item = {"kind": pin.kind, "name": pin.name, "digest": pin.digest}
+            self._record(event, {"upstream": upstream, **item, "by": by})
+
+    def _terms(self, upstream: str, sheet: Sheet, kind: Kind) -> Terms:
+        return Terms(
+            pins=self._in_force(upstream, sheet),
+            ignored=self.ignored,
+            accept_shape=(self._config.pins.accept or ("shape" if self._tofu else "none")) == "shape",
+            first_use=self._trusts_first_use(upstream) and kind not in sheet.closed,
+            revoked=sheet.revoked,
+        )
+
+    def _trusts_first_use(self, upstream: str) -> bool:
+        return self._tofu and upstream not in self.lock.read()
+
+    def _in_force(self, upstream: str, sheet: Sheet) -> list[Pin]:
+        first_use, revoked = self._trusts_first_use(upstream), set(sheet.revoked)
+        stored = [pin for pin in sheet.pins if first_use or pin.by != FIRST_USE]
+        pins = {pin.digest: pin for pin in [*self.lock.read().get(upstream, []), *stored]}
+        return [pin for pin in pins.values() if pin.digest not in revoked]
+
+
+def _with_variant(pins: list[Pin], new: Pin) -> list[Pin]:
+    variants = [pin.digest for pin in pins if (pin.kind, pin.name) == (new.kind, new.name)]
+    dropped = {new.digest, *variants[: 1 - MAX_VARIANTS]}
+    return [*(pin for pin in pins if pin.digest not in dropped), new]
+
+
+def _pending(upstream: str, pin: Pin) -> Held:
+    now = time.time()
+    return Held(
+        upstream=upstream,
+        kind=pin.kind,
+        name=pin.name,
+        digest=pin.digest,
+        reason="pending",
+        live=pin.definition,
+        since=now,
+        seen=now,
+    )

@@ -1,0 +1,94 @@
+"""Looks for signs of poisoning in every string of a definition, keys included."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from gatepost.pins import characters
+from gatepost.pins.changes import Path, dotted
+from gatepost.pins.names import Neighbours, disguised
+from gatepost.pins.sheet import Finding
+from gatepost.pipeline.manifest import Kind
+from gatepost.wire.codec import Json, canonical
+
+MAX_DEFINITION = 1024 * 1024  # bytes; a hundred times the largest that real servers list
+MAX_FINDINGS = 20
+MAX_QUOTE = 200
+_SHORTEST_PHRASE = 6
+_PADDING = (" " * 200, "\n" * 30)  # enough to push what follows out of a client's dialog
+
+
+class Scanner:
+    def __init__(self, own: Collection[str], others: Neighbours, mask: Callable[[Any], Any]) -> None:
+        self._own = own
+        self._others = others
+        self._mask = mask
+        self._seen: dict[str, list[Finding]] = {}  # schemas repeat their strings
+
+    def scan(self, kind: Kind, name: str, definition: Json) -> list[Finding]:
+        """Blocking findings first. Their text is masked."""
+        if len(canonical(definition)) > MAX_DEFINITION:
+            return [Finding("too_large", True, "", "the definition is larger than 1 MiB")]
+        findings = []
+        if kind in ("tool", "prompt"):
+            finding = disguised(name) or (self._others.imitation(name) if kind == "tool" else None)
+            findings += [finding] if finding else []
+        located = []
+        for path, text in _strings(definition, ()):
+            if text not in self._seen:
+                self._seen[text] = self._in_text(text)
+            located += [(finding, path) for finding in self._seen[text]]
+        located.sort(key=lambda each: not each[0].blocks)
+        for finding, path in located[:MAX_FINDINGS]:
+            findings.append(replace(finding, field=dotted(tuple(self._mask(list(path))))[:MAX_QUOTE]))
+        return sorted(dict.fromkeys(findings), key=lambda finding: not finding.blocks)
+
+    def _in_text(self, text: str) -> list[Finding]:
+        findings = []
+        if hidden := characters.hidden(text):
+            quote = self._mask(characters.smuggled(text))[:MAX_QUOTE]
+            findings.append(Finding("hidden_text", hidden.deliberate, "", f"holds {hidden.what}", quote))
+        elif any(padding in text.strip() for padding in _PADDING):
+            findings.append(Finding("hidden_text", False, "", "pushes text out of sight with blank space"))
+        if len(text) >= _SHORTEST_PHRASE and (found := self._phrases(text, str)):
+            # Decoding could turn a secret into something that no mask knows, so quote from a masked text.
+            quoted = self._phrases(self._mask(text), self._mask)
+            findings += [
+                replace(each, quote=quoted[rule].quote if rule in quoted else "")
+                for rule, each in found.items()
+            ]
+        return findings
+
+    def _phrases(self, text: str, mask: Callable[[str], str]) -> dict[str, Finding]:
+        # A process whose definitions are all approved never loads these.
+        from gatepost.pins.phrases import ABOUT_A_NEIGHBOUR, MESSAGES, matches
+        from gatepost.pins.readings import plain, readings
+
+        found: dict[str, Finding] = {}
+        for disguise, reading in readings(text):
+            for phrase, quote, tool in matches(plain(mask(reading))):
+                if tool in self._own or (phrase in ABOUT_A_NEIGHBOUR and tool not in self._others.owners):
+                    continue
+                if phrase.rule in found and (found[phrase.rule].blocks or not phrase.blocks):
+                    continue
+                blocks = phrase.blocks or (bool(disguise) and phrase.rule == "override")
+                message = MESSAGES[phrase.rule] + (f", disguised as {disguise}" if disguise else "")
+                found[phrase.rule] = Finding(phrase.rule, blocks, "", message, quote[:MAX_QUOTE])
+        key_file = found.pop("secret_file", None)
+        if key_file and "secrets" not in found:
+            # Neither is strong alone, but no honest text has both.
+            found["secret_file"] = replace(key_file, blocks="override" in found)
+        return found
+
+
+def _strings(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    if type(value) is str:
+        yield path, value
+    elif type(value) is dict:
+        for key, each in value.items():
+            yield (*path, key), key
+            yield from _strings(each, (*path, key))
+    elif type(value) is list:
+        for index, each in enumerate(value):
+            yield from _strings(each, (*path, index))
