@@ -16,12 +16,12 @@ from gatepost.audit.reader import whole_lines
 from gatepost.audit.selection import FIELDS, Selection, storable
 from gatepost.wire.codec import Json, decode
 
-Window = Literal["15m", "1h", "24h", "7d"]
+Window = Literal["5m", "1h", "24h", "7d"]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 
 # Seconds to a point, and points.
 _WINDOWS: dict[Window, tuple[int, int]] = {
-    "15m": (15, 60),
+    "5m": (5, 60),
     "1h": (60, 60),
     "24h": (1800, 48),
     "7d": (10800, 56),

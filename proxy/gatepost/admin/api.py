@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,16 +17,24 @@ from gatepost.admin.access import actor
 from gatepost.admin.activity import Activity, CallQuery, EventQuery, OverviewQuery
 from gatepost.admin.health import Health, read_health
 from gatepost.admin.probes import problems
-from gatepost.admin.replies import read_query
+from gatepost.admin.replies import read_body, read_query
 from gatepost.admin.services import Services
 from gatepost.admin.verifying import verify_apart
 from gatepost.audit.lines import stamp
 from gatepost.errors import GatepostError
+from gatepost.pins.book import NotHeld
+from gatepost.pins.report import held_json
+from gatepost.pins.sheet import Held
 from gatepost.policy import approvals
 from gatepost.wire.codec import Json
 
 Query = TypeVar("Query")
 Answer = TypeVar("Answer")
+
+
+class _Approve(Struct, forbid_unknown_fields=True):
+    upstream: str
+    digest: str
 
 
 class Api:
@@ -71,7 +80,7 @@ class Api:
 
     async def audit(self, request: Request) -> Json:
         async with self._verifying:
-            return {"checked": _time(datetime.now(UTC).timestamp())} | await verify_apart(self._folders)
+            return {"checked": stamp(datetime.now(UTC))} | await verify_apart(self._folders)
 
     async def upstreams(self, request: Request) -> Json:
         services = self._services
@@ -85,6 +94,18 @@ class Api:
                 for name, health in sorted(known.items())
             ]
         }
+
+    async def pins(self, request: Request) -> Json:
+        return await self._ask(_with_diffs, await self._services.pins.held())
+
+    async def approve(self, request: Request) -> Json:
+        """By digest, so that what is approved is what was read, whatever the server has sent since."""
+        asked = await read_body(request, _Approve)
+        try:
+            [pin] = await self._services.pins.approve(asked.upstream, [asked.digest], by=actor(request))
+        except NotHeld as error:
+            raise HTTPException(409, str(error)) from None
+        return {"upstream": asked.upstream, "kind": pin.kind, "name": pin.name, "digest": pin.digest}
 
     async def approvals(self, request: Request) -> Json:
         return {"approvals": [_approval(each) for each in await self._services.approvals.pending()]}
@@ -103,6 +124,16 @@ class Api:
         """Indexing a long log for the first time must not hold up an exit."""
         if self._services.draining and done < total:
             raise GatepostError("Gatepost is stopping")
+
+
+def _with_diffs(held: list[Held]) -> Json:
+    return {
+        "pins": [
+            held_json(each)
+            | {"since": _time(each.since), "seen": _time(each.seen), "approvable": each.approvable}
+            for each in held
+        ]
+    }
 
 
 def _approval(request: approvals.Request) -> Json:

@@ -65,6 +65,8 @@ def admin_app(services: Services, logs: Sequence[Path] = ()) -> ASGIApp:
         guarded("GET", "/api/overview", api.overview),
         guarded("GET", "/api/calls", api.calls),
         guarded("GET", "/api/calls/{id}", api.call),
+        guarded("GET", "/api/pins", api.pins),
+        guarded("POST", "/api/pins/approve", api.approve),
         guarded("GET", "/api/approvals", api.approvals),
         guarded("POST", "/api/approvals/{id}/grant", api.grant),
         guarded("POST", "/api/approvals/{id}/deny", api.deny),

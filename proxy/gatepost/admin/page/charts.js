@@ -1,10 +1,11 @@
 // Charts of plain elements, which follow the theme and the window's width by themselves.
 
 import { h, svg } from "./dom.js";
-import { count, day, minute } from "./format.js";
+import { count, day, minute, moment } from "./format.js";
 
 const GRID_LINES = 4;
-const TIME_LABELS = 6;
+const TIME_LABELS = 7; // at most
+const ROUND_MINUTES = [1, 10, 240, 1440];
 const share = (part, whole) => `${(100 * part) / whole}%`;
 
 // The least round number that holds `highest` and splits into whole steps.
@@ -22,14 +23,14 @@ export function legend(layers) {
 // A column for each point of `series`, stacked from `layers`: {label, tone, of(point)}.
 export function columns(series, layers, description) {
   const top = ceiling(Math.max(...series.map((point) => point.calls)));
-  const days = new Date(series.at(-1).time) - new Date(series[0].time) > 86_400_000;
-  const when = (time) => (days ? `${day(time)} ${minute(time)}` : minute(time));
-  const every = Math.ceil(series.length / TIME_LABELS);
-  const column = (point, index) => h(
+  const minutes = ({ time }) => new Date(time) / 60_000;
+  const every = ROUND_MINUTES.find((round) => round * TIME_LABELS >= minutes(series.at(-1)) - minutes(series[0]));
+  const label = every === ROUND_MINUTES.at(-1) ? day : minute;
+  const column = (point) => h(
     "div.column",
-    { title: [when(point.time), ...layers.map(({ label, of }) => `${label}: ${count(of(point))}`)].join("\n") },
+    { title: [moment(point.time), ...layers.map(({ label, of }) => `${label}: ${count(of(point))}`)].join("\n") },
     layers.map(({ tone, of }) => of(point) > 0 && h(`i.${tone}`, { style: { height: share(of(point), top) } })),
-    index % every === Math.floor(every / 2) && h("span", {}, when(point.time)),
+    minutes(point) % every === 0 && h("span", {}, label(point.time)),
   );
   const grid = Array.from({ length: GRID_LINES + 1 }, (_, line) => h("span", {}, count(top - (top * line) / GRID_LINES)));
   return h("div.chart", { role: "img", "aria-label": description },

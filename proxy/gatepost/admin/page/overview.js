@@ -9,7 +9,7 @@ import { cause, count, milliseconds, percent, plural } from "./format.js";
 import { card, empty, heading, item, link } from "./parts.js";
 import { health } from "./upstreams.js";
 
-const WINDOWS = { "15m": "15 min", "1h": "Hour", "24h": "Day", "7d": "Week" };
+const WINDOWS = { "5m": "5 min", "1h": "Hour", "24h": "Day", "7d": "Week" };
 const ROWS = 6;
 const LAYERS = [
   { label: "Passed", tone: "good", of: (point) => point.calls - point.errors - point.refused },

@@ -75,6 +75,6 @@ export function decision(selector, label, done, act) {
 function settle(shown, tone, text) {
   if (shown.contains(document.activeElement)) shown.focus({ preventScroll: true });
   shown.classList.add("settled");
-  for (const button of shown.querySelectorAll("button")) button.disabled = true;
+  for (const control of shown.querySelectorAll("button, input")) control.disabled = true;
   fill(shown.querySelector("[role=status]"), pill(tone, text));
 }
