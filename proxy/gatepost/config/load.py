@@ -37,6 +37,10 @@ def load_config(file: Path | None) -> Config:
         from gatepost.config.reader import read_config
 
         config = read_config(path)
+    return with_state_dir(config)
+
+
+def with_state_dir(config: Config) -> Config:
     state_dir = os.environ.get("GATEPOST_STATE_DIR")
     return structs.replace(config, state_dir=_absolute(state_dir)) if state_dir else config
 

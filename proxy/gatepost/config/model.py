@@ -63,6 +63,7 @@ class Auth(Section, frozen=True, kw_only=True):
 class OAuth(Section, frozen=True, kw_only=True):
     client_id: str | None = None
     client_secret: str | None = None
+    issuer: str | None = None  # the one authorization server that may receive the secret
     scopes: tuple[str, ...] = ()
 
 

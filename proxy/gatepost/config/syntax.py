@@ -19,9 +19,10 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, *, exact: bool = False) -> str:
+    """`exact` keeps a BOM and the line ends, for a file that is to be written back."""
     try:
-        return file.read_text("utf-8-sig")
+        return file.read_bytes().decode() if exact else file.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise UsageError(f"{file}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None

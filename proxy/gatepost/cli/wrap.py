@@ -1,0 +1,228 @@
+"""`gatepost wrap` and `unwrap`: put Gatepost into, and take it out of, desktop clients' configs."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gatepost.cli.options import AsJson, ConfigFile, print_json
+from gatepost.config.files import state_folder
+from gatepost.config.load import load_config, named_config_file, with_state_dir
+from gatepost.config.model import Config
+from gatepost.config.nodes import suggest
+from gatepost.errors import GatepostError, UsageError
+from gatepost.text import inert
+from gatepost.wrap.clients import CLIENTS, Location, discover, distinct, identify
+from gatepost.wrap.document import Entry, Left
+from gatepost.wrap.install import find_launcher
+from gatepost.wrap.journal import Journal
+from gatepost.wrap.plan import Plan, Step, Wrapper, apply, decide_unwrap, plan_files
+from gatepost.wrap.preview import diff_of, notes_on
+
+app = typer.Typer()
+
+Files = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[FILE]...", help="Clients' config files. Default: all that can be found."),
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Change only this entry. Repeatable.")]
+Skip = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave this entry alone. Repeatable.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and write nothing.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+_COLOURS = {"-": "red", "+": "green", "!": "yellow"}
+
+
+@dataclass(frozen=True)
+class _Request:
+    verb: str
+    only: list[str]
+    skip: list[str]
+    dry_run: bool
+    yes: bool
+    as_json: bool
+
+
+@app.command()
+def wrap(
+    files: Files = None,
+    only: Only = None,
+    skip: Skip = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Put Gatepost in front of the servers in your clients' configs. Shows the changes and asks first.
+
+    Example: gatepost wrap ~/.cursor/mcp.json --dry-run
+    """
+    config, locations = load_config(config_file), _locations(files)
+    launcher = find_launcher(config, named=named_config_file(config_file) is not None)
+    if Path(launcher.program).is_relative_to(tempfile.gettempdir()):
+        print(
+            f"gatepost: {launcher.program} is in a temporary folder; wrap again if it moves", file=sys.stderr
+        )
+    decide = Wrapper(config, Journal(config.state_dir), launcher, locations).decide
+    _carry_out(_Request("wrap", only or [], skip or [], dry_run, yes, as_json), config, locations, decide)
+
+
+@app.command()
+def unwrap(
+    files: Files = None,
+    only: Only = None,
+    skip: Skip = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Take Gatepost out of your clients' configs. Whatever you edited in the meantime stays.
+
+    Example: gatepost unwrap --only github
+    """
+    try:
+        config = load_config(config_file)
+    except UsageError as error:
+        # A broken config stops every wrapped server, which is just when this is needed.
+        print(f"gatepost: going on without the config: {inert(str(error))}", file=sys.stderr)
+        config = with_state_dir(Config())
+    journal = Journal(config.state_dir)
+    request = _Request("unwrap", only or [], skip or [], dry_run, yes, as_json)
+    locations = _locations(files) if files else distinct([*discover(), *map(identify, journal.files())])
+    _carry_out(request, config, locations, lambda entry: decide_unwrap(entry, journal))
+
+
+def _locations(files: list[Path] | None) -> list[Location]:
+    return distinct([identify(file) for file in files]) if files else discover()
+
+
+def _carry_out(
+    request: _Request, config: Config, locations: list[Location], decide: Callable[[Entry], Step]
+) -> None:
+    if request.as_json and not (request.yes or request.dry_run):
+        raise UsageError("--json cannot ask first: add --yes or --dry-run")
+    plans = _plans(request, locations, decide)
+    changing = [plan for plan in plans if plan.changes]
+    if not request.as_json:
+        for plan in plans:
+            _show(plan)
+    if changing and not request.dry_run:
+        if not request.yes:
+            _confirm(f"{request.verb.title()} {_count(changing)}?")
+        journal = Journal(state_folder(config))
+        for plan in changing:
+            try:
+                apply(plan, journal)
+            except UsageError as error:
+                plan.error = str(error)
+            except OSError as error:
+                plan.error = f"{plan.location.file} is unchanged: {error}"
+    if request.as_json:
+        print_json({"files": [_report(plan) for plan in plans]})
+    else:
+        _sum_up(request, plans)
+    if errors := [plan.error for plan in plans if plan.error]:
+        raise UsageError("\ngatepost: ".join(errors))
+
+
+def _plans(request: _Request, locations: list[Location], decide: Callable[[Entry], Step]) -> list[Plan]:
+    def chosen(entry: Entry) -> Step:
+        step = decide(entry)
+        if step.text and (entry.name in request.skip or (request.only and entry.name not in request.only)):
+            raise Left("you left it out")
+        return step
+
+    plans = list(plan_files(locations, chosen))
+    known = [step.entry.name for plan in plans for step in plan.steps]
+    for name in [*request.only, *request.skip]:
+        if known and name not in known:
+            raise UsageError(f"no entry is named '{name}'. {suggest(name, known)}")
+    return plans
+
+
+def _show(plan: Plan) -> None:
+    if not plan.changes:
+        return
+    client = plan.location.client
+    colour = False if os.environ.get("NO_COLOR") else None  # None: on a terminal
+    typer.secho(
+        inert(f"{plan.location.file}{f' ({client.title})' if client else ''}"), bold=True, color=colour
+    )
+    for step in plan.changes:
+        print(inert(f"  {step.entry.name} (line {step.entry.line})"))
+        for line in [*diff_of(step), *(f"! {note}" for note in notes_on(step))]:
+            typer.secho("    " + inert(line), fg=_COLOURS[line[0]], color=colour)
+    if plan.location.project and any(step.action == "wrap" for step in plan.changes):
+        print("  If you share this project's file, keep the change out of it: the path is this machine's.")
+    print()
+
+
+def _confirm(question: str) -> None:
+    try:
+        answer = input(f"{question} [y/N] ")
+    except EOFError:
+        print()
+        raise UsageError("nothing was changed, since nobody answered. Add --yes to go ahead.") from None
+    if answer.strip().lower() not in ("y", "yes"):
+        raise GatepostError("nothing was changed")
+
+
+def _sum_up(request: _Request, plans: list[Plan]) -> None:
+    steps = [step for plan in plans for step in plan.steps]
+    written = [plan for plan in plans if plan.backup]
+    changing = [plan for plan in plans if plan.changes]
+    for plan in written:
+        print(inert(f"Wrote {plan.location.file}\n  backup: {plan.backup}", keep="\n"))
+    if left := [step for step in steps if step.action == "leave"]:
+        print("Left unguarded:" if request.verb == "wrap" else "Left as they are:")
+        for step in left:
+            print(inert(f"  {step.entry.name} ({step.entry.location.file}:{step.entry.line}): {step.reason}"))
+    if written:
+        undo = " `gatepost unwrap` undoes this." if request.verb == "wrap" else ""
+        print(f"{request.verb.title()}ped {_count(written)}. Restart your clients.{undo}")
+    elif changing and request.dry_run:
+        print(f"Would {request.verb} {_count(changing)}. Nothing was written.")
+    elif not plans:
+        titles = ", ".join(client.title for client in CLIENTS)
+        print(f"Found no config of {titles}.\nName one: gatepost {request.verb} FILE")
+    elif not steps and not any(plan.error for plan in plans):
+        print(inert("Found no servers in " + ", ".join(str(plan.location.file) for plan in plans)))
+    elif steps and not changing:
+        guarded = sum(step.action == "none" for step in steps)
+        print(
+            f"Nothing to {request.verb}."
+            + (f" Already guarded: {guarded}." if request.verb == "wrap" else "")
+        )
+
+
+def _count(plans: list[Plan]) -> str:
+    servers, files = sum(len(plan.changes) for plan in plans), len(plans)
+    return f"{servers} server{'s' * (servers != 1)} in {files} file{'s' * (files != 1)}"
+
+
+def _report(plan: Plan) -> dict[str, Any]:
+    entries = [
+        {
+            "entry": step.entry.name,
+            "line": step.entry.line,
+            "action": step.action,
+            "name": step.name,
+            "reason": step.reason,
+            "notes": notes_on(step),
+            "diff": diff_of(step),
+        }
+        for step in plan.steps
+    ]
+    return {
+        "file": str(plan.location.file),
+        "client": plan.location.client and plan.location.client.title,
+        "error": plan.error,
+        "backup": plan.backup and str(plan.backup),
+        "entries": entries,
+    }

@@ -1,0 +1,118 @@
+"""Where each desktop client keeps its servers."""
+
+import glob
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Client(NamedTuple):
+    title: str
+    user_files: tuple[str, ...]  # globs under the folders of `_folders`
+    project_file: str | None = None
+    url_key: str = "url"  # of a Streamable HTTP server
+
+    @property
+    def slug(self) -> str:
+        return self.title.lower().replace(" ", "-")
+
+
+CLIENTS = (
+    Client(
+        "Claude Desktop",
+        (
+            "{apps}/Claude/claude_desktop_config.json",
+            "{local}/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+        ),
+    ),
+    Client("Claude Code", ("{claude}/.claude.json",), ".mcp.json"),
+    Client("Cursor", ("{home}/.cursor/mcp.json",), ".cursor/mcp.json"),
+    Client(
+        "VS Code",
+        (
+            "{apps}/Code/User/mcp.json",
+            "{apps}/Code/User/profiles/*/mcp.json",
+            "{apps}/Code - Insiders/User/mcp.json",
+            "{apps}/Code - Insiders/User/profiles/*/mcp.json",
+            "{home}/.copilot/mcp-config.json",
+        ),
+        ".vscode/mcp.json",
+    ),
+    Client(
+        "Windsurf",
+        ("{home}/.codeium/windsurf/mcp_config.json", "{home}/.codeium/mcp_config.json"),
+        url_key="serverUrl",
+    ),
+    Client(
+        "Zed",
+        ("{home}/.config/zed/settings.json", "{apps}/zed/settings.json", "{apps}/Zed/settings.json"),
+        ".zed/settings.json",
+    ),
+    Client("Gemini CLI", ("{home}/.gemini/settings.json",), ".gemini/settings.json", url_key="httpUrl"),
+    Client("Codex", ("{codex}/config.toml",), ".codex/config.toml"),
+)
+
+
+class Location(NamedTuple):
+    file: Path
+    client: Client | None
+    project: Path | None = None  # the folder that a project's file belongs to
+
+
+def discover() -> list[Location]:
+    """The user's files, then those of the project in the working folder."""
+    found = _user_files()
+    for client in CLIENTS:
+        if client.project_file and os.path.isfile(client.project_file):
+            found.append(Location(Path.cwd() / client.project_file, client, Path.cwd()))
+    return distinct(found)
+
+
+def identify(file: Path) -> Location:
+    file = Path(os.path.abspath(os.path.expanduser(file)))
+    for known in _user_files():
+        if os.path.realpath(known.file) == os.path.realpath(file):
+            return known
+    for client in CLIENTS:
+        if client.project_file and file.match(client.project_file):
+            return Location(file, client, file.parents[client.project_file.count("/")])
+    return Location(file, None)
+
+
+def distinct(locations: list[Location]) -> list[Location]:
+    """Each file once, whatever links or spellings lead to it."""
+    first: dict[object, Location] = {}
+    for location in locations:
+        try:
+            found = location.file.stat()
+            first.setdefault((found.st_dev, found.st_ino), location)
+        except OSError:
+            first.setdefault(location.file, location)  # reading it will say what is wrong
+    return list(first.values())
+
+
+def _user_files() -> list[Location]:
+    folders = {name: glob.escape(str(folder)) for name, folder in _folders().items()}
+    return [
+        Location(Path(file), client)
+        for client in CLIENTS
+        for pattern in client.user_files
+        for file in sorted(glob.glob(pattern.format(**folders)))
+        if os.path.isfile(file)
+    ]
+
+
+def _folders() -> dict[str, str | Path]:
+    home, variable = Path.home(), os.environ.get
+    apps: dict[str, str | Path] = {
+        "darwin": home / "Library" / "Application Support",
+        "win32": variable("APPDATA") or home / "AppData" / "Roaming",
+    }
+    return {
+        "home": home,
+        "apps": apps.get(sys.platform) or variable("XDG_CONFIG_HOME") or home / ".config",
+        "local": variable("LOCALAPPDATA") or home / "AppData" / "Local",
+        "claude": variable("CLAUDE_CONFIG_DIR") or home,
+        "codex": variable("CODEX_HOME") or home / ".codex",
+    }

@@ -1,0 +1,32 @@
+"""Finds a path to Gatepost that clients can still start next month, with no shell and no PATH."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from gatepost.config.load import FILE_NAME
+from gatepost.config.model import Config
+from gatepost.errors import UsageError
+from gatepost.wrap.entries import Launcher
+
+_INSTALL = "Install it with `uv tool install mcp-gatepost` or `pipx install mcp-gatepost`, and wrap again."
+
+
+def find_launcher(config: Config, *, named: bool) -> Launcher:
+    """`named`: the user chose the config file, so each client must be told of it."""
+    # uvx and `pipx run` build their environments in a cache, which they mark so. An environment
+    # may carry the mark itself, to stay out of backups.
+    if any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).parents):
+        raise UsageError(f"this Gatepost runs from a cache ({sys.prefix}), which may be emptied. {_INSTALL}")
+    # A link such as ~/.local/bin/gatepost outlives the versioned folder that it points to.
+    program = shutil.which(os.path.abspath(sys.argv[0])) if Path(sys.argv[0]).stem == "gatepost" else None
+    for scheme in (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")):
+        program = program or shutil.which(os.path.join(sysconfig.get_path("scripts", scheme), "gatepost"))
+    if program is None:
+        raise UsageError(f"this Python has no `gatepost` command for clients to start. {_INSTALL}")
+    # Clients do not pass XDG_CONFIG_HOME on.
+    moved = "XDG_CONFIG_HOME" in os.environ and config.file != Path.home() / ".config/gatepost" / FILE_NAME
+    options = ("-c", str(config.file)) if config.file and (named or moved) else ()
+    return Launcher(program, sys.executable, options)

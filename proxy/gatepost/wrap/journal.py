@@ -1,0 +1,73 @@
+"""What wrap keeps in the state folder: a backup of each file, and each entry's name and earlier text."""
+
+import hashlib
+import json
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from gatepost.config.files import write_private
+from gatepost.errors import UsageError
+from gatepost.wrap.document import Document, Entry
+
+VERSION = 1
+
+
+class Record(msgspec.Struct, frozen=True):
+    name: str
+    server: str  # a digest of what the entry starts
+    before: str = ""  # its text, for as long as it is wrapped
+    after: str = ""
+
+
+class _Stored(msgspec.Struct):
+    v: int
+    entries: dict[str, Record]
+
+
+def place_of(entry: Entry) -> str:
+    return json.dumps([os.path.realpath(entry.location.file), *entry.keys])
+
+
+class Journal:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir / "wrap"
+        self._file = self._folder / "entries.json"
+        self.records = self._read()
+
+    def find(self, entry: Entry, name: str | None) -> Record | None:
+        """How an entry was wrapped, even if it or its file has been renamed since."""
+        found = self.records.get(place_of(entry))
+        if found and found.before and found.name == name:
+            return found
+        return next((record for record in self.records.values() if record.after == entry.text), None)
+
+    def files(self) -> list[Path]:
+        """The files that were wrapped and still exist, wherever they are."""
+        files = (Path(json.loads(place)[0]) for place, record in self.records.items() if record.before)
+        return [file for file in files if os.path.isfile(file)]
+
+    def keep(self, records: dict[str, Record]) -> None:
+        self.records = self._read() | records
+        write_private(self._file, json.dumps(msgspec.to_builtins(_Stored(VERSION, self.records))).encode())
+
+    def back_up(self, document: Document) -> Path:
+        """Not beside the file: it holds secrets, and a project's folder gets committed."""
+        data, file = document.text.encode(), document.location.file
+        tag = hashlib.sha256(os.fsencode(file) + data).hexdigest()[:8]
+        backup = self._folder / "backups" / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{tag}-{file.name}"
+        write_private(backup, data)
+        return backup
+
+    def _read(self) -> dict[str, Record]:
+        try:
+            stored = json.loads(self._file.read_bytes())
+            if stored["v"] > VERSION:
+                raise UsageError(f"a newer Gatepost wrote {self._file}. Upgrade Gatepost.")
+            return msgspec.convert(stored, _Stored).entries
+        except FileNotFoundError:
+            return {}
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{self._file} is damaged. Delete it: unwrap works without it.") from None

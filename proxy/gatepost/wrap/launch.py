@@ -1,0 +1,113 @@
+"""Reads how an entry starts its server: the command line, and Gatepost's part of it if it has one."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gatepost.config.values import split_command
+from gatepost.wrap.document import Left
+from gatepost.wrap.syntaxes import Bare
+
+URL_KEYS = ("httpUrl", "serverUrl", "url")
+_GATEPOST = re.compile(r"(?i)(.*[/\\])?(mcp-)?gatepost(\.exe|[@=].*)?")
+_STARTERS = re.compile(r"(?i)(.*[/\\])?(uvx?|pipx|py|pythonw?[\d.]*|cmd|wsl)(\.exe)?")
+_SWITCHES = ("--insecure",)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A `gatepost run` command line."""
+
+    program: list[str]  # the words before `run`
+    options: list[tuple[str, str]]
+    server: list[str]  # the words after `--`
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.options if name in names]
+
+    @property
+    def name(self) -> str | None:
+        return next(iter(self.values("--name")), None)
+
+    @property
+    def url(self) -> str | None:
+        return next(iter(self.values("--url")), None)
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, str) and not isinstance(value, Bare) and bool(value.strip())
+
+
+def url_key(entry: dict[str, Any]) -> str | None:
+    return next((key for key in URL_KEYS if is_text(entry.get(key))), None)
+
+
+def holder(entry: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The object that holds the command, its `args` and its `env`, and the command's key in it."""
+    command = entry.get("command")
+    return (command, "path") if isinstance(command, dict) else (entry, "command")  # as Zed used to write it
+
+
+def environment(entry: dict[str, Any]) -> dict[str, Any]:
+    env = holder(entry)[0].get("env")
+    return env if isinstance(env, dict) else {}
+
+
+def command_line(entry: dict[str, Any]) -> list[str]:
+    """The words that the client runs; none for an entry with no command."""
+    inner, key = holder(entry)
+    command, args = inner.get(key), inner.get("args", [])
+    if not isinstance(command, str) or not is_text(command):
+        return []
+    if isinstance(args, Bare) and args == "null":
+        args = []
+    if not isinstance(args, list) or not all(isinstance(word, str) for word in args):
+        raise Left("'args' is not a list of strings")
+    return [*_words(command), *args]
+
+
+def with_command_line(entry: dict[str, Any], words: list[str], *, keep_args: bool = False) -> dict[str, Any]:
+    inner, key = holder(entry)
+    changed: dict[str, Any] = {}
+    for name, value in ({key: ""} | inner).items():
+        changed[name] = words[0] if name == key else value
+        if name == key:
+            changed["args"] = []  # its place, if it is new
+    changed["args"] = words[1:]
+    if not words[1:] and not keep_args:
+        del changed["args"]
+    return changed if inner is entry else entry | {"command": changed}
+
+
+def parse_run(words: list[str]) -> Run | None:
+    """None unless `words` start Gatepost, directly or through a launcher such as uvx."""
+    reach = len(words) if words and _STARTERS.fullmatch(words[0]) else 1
+    starts = (
+        at for at in range(reach) if words[at + 1 : at + 2] == ["run"] and _GATEPOST.fullmatch(words[at])
+    )
+    if (start := next(starts, None)) is None:
+        return None
+    options = []
+    rest = iter(words[start + 2 :])
+    for word in rest:
+        if word == "--":
+            break
+        if word.startswith("-"):
+            name, joined, value = word.partition("=")
+            options.append((name, value if joined or name in _SWITCHES else next(rest, "")))
+    return Run(words[: start + 1], options, list(rest))
+
+
+def _words(command: str) -> list[str]:
+    """Cursor takes a whole command line as `command`. A path with spaces looks much the same."""
+    first, *rest = command.split()
+    is_path = bool(re.search(r"[/\\]", first)) and first[0] not in "\"'"
+    if not rest or (is_path and not os.path.isfile(first) and not any(word[0] == "-" for word in rest)):
+        return [command]
+    if re.match(r"\w+=", first) or re.search(r"&&|\$\(|[|;<>`]", re.sub(r""""[^"]*"|'[^']*'""", "", command)):
+        raise Left("its command is a line for a shell; give the program in 'command' and the rest in 'args'")
+    try:
+        return split_command(command)
+    except ValueError as error:
+        raise Left(str(error)) from None

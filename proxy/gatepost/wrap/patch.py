@@ -1,0 +1,134 @@
+"""Edits the text of one entry until it holds a wanted value, and touches nothing that already agrees."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from gatepost.config.jsonc import Span
+from gatepost.wrap.syntaxes import OBJECTS, Bare, Syntax, plain
+from gatepost.wrap.toml import IMPLIED, TABLE
+
+_LINE_START = re.compile(r"\r?\n[ \t]*\Z")
+_BLANK = " \t\r\n"
+
+
+class Unpatchable(Exception):
+    """The part that must change is not written in one piece."""
+
+
+def patched(text: str, syntax: Syntax, wanted: dict[str, Any]) -> str:
+    entry = syntax.parse_entry(text)
+    # A string that only moves keeps its quotes and escapes.
+    spellings = {span.text: text[span.start : span.end] for span in scalars(entry) if span.opener == '"'}
+    while plain(entry) != wanted:
+        text = _Editor(text, syntax, spellings).step(entry, wanted)
+        try:
+            entry = syntax.parse_entry(text)
+        except ValueError:
+            raise Unpatchable from None
+    return text
+
+
+def scalars(span: Span) -> Iterator[Span]:
+    if span.opener not in (*OBJECTS, "["):
+        yield span
+    for child in span.children:
+        yield from scalars(child)
+
+
+def begin(span: Span) -> int:
+    """Where a value starts, with its key."""
+    return min(span.start, span.key.start) if span.key else span.start
+
+
+class _Editor:
+    """Each method returns the text after one edit."""
+
+    def __init__(self, text: str, syntax: Syntax, spellings: dict[str, str]) -> None:
+        self._text = text
+        self._syntax = syntax
+        self._spellings = spellings
+
+    def step(self, span: Span, wanted: Any) -> str:
+        if span.opener == IMPLIED:
+            raise Unpatchable
+        if isinstance(wanted, dict) and (span.opener == TABLE or (span.opener == "{" and span.children)):
+            return self._object(span, wanted)
+        if isinstance(wanted, list) and span.opener == "[":
+            return self._array(span, wanted)
+        return self._spliced(span.start, span.end, self._spelled(wanted))
+
+    def _object(self, span: Span, wanted: dict[str, Any]) -> str:
+        members = {child.key.text: (child.key, child) for child in span.children if child.key}
+        missing = [key for key in wanted if key not in members]
+        for name, (key, member) in members.items():
+            if name not in wanted:
+                if member.opener == IMPLIED:
+                    raise Unpatchable
+                # A new key takes the place, and the comments, of an old one of its kind.
+                for heir in missing:
+                    if type(wanted[heir]) is type(plain(member)):
+                        return self._spliced(key.start, key.end, self._syntax.key(heir))
+                return self._without(span, member)
+        if missing:
+            pairs = {name: m for name, (_, m) in members.items() if m.opener not in (TABLE, IMPLIED)}
+            order = list(wanted)
+            nearest = [*reversed(order[: order.index(missing[0])]), *pairs]
+            anchor = next((pairs[name] for name in nearest if name in pairs), None)
+            return self._with(span, anchor, missing[0], wanted[missing[0]])
+        return next(
+            self.step(m, wanted[name]) for name, (_, m) in members.items() if plain(m) != wanted[name]
+        )
+
+    def _array(self, span: Span, wanted: list[Any]) -> str:
+        """Gatepost's words stand first, so the end of the list stays."""
+        items = plain(span)
+        kept = 0
+        while kept < min(len(items), len(wanted)) and items[-1 - kept] == wanted[-1 - kept]:
+            kept += 1
+        if not kept:
+            return self._spliced(span.start, span.end, self._spelled(wanted))
+        first = span.children[0]
+        if len(items) > kept:
+            return self._without(span, first)
+        words = "".join(f"{self._spelled(word)},{self._space_before(first)}" for word in wanted[:-kept])
+        return self._spliced(first.start, first.start, words)
+
+    def _with(self, parent: Span, anchor: Span | None, key: str, value: Any) -> str:
+        if anchor is None:
+            raise Unpatchable
+        separator = ("" if parent.opener == TABLE else ",") + self._space_before(anchor)
+        return self._spliced(anchor.end, anchor.end, separator + self._member(key, value))
+
+    def _without(self, parent: Span, child: Span) -> str:
+        text, start = self._text, begin(child)
+        previous = next((c for c in reversed(parent.children) if c.end <= start), None)
+        if previous and not text[previous.end : start].strip(_BLANK + ","):
+            return self._spliced(previous.end, child.end, "")
+        if parent.opener == TABLE:
+            return _LINE_START.sub("", text[:start]) + text[child.end :]
+        if child.comma is not None:
+            return text[:start] + (text[child.end : child.comma] + text[child.comma + 1 :]).lstrip(_BLANK)
+        if previous and previous.comma is not None:
+            return (
+                text[: previous.comma] + text[previous.comma + 1 : start] + text[child.end :].lstrip(_BLANK)
+            )
+        return self._spliced(start, child.end, "")
+
+    def _space_before(self, span: Span) -> str:
+        own_line = _LINE_START.search(self._text, 0, begin(span))
+        return own_line[0] if own_line else " "
+
+    def _member(self, key: str, value: Any) -> str:
+        return self._syntax.key(key) + self._syntax.assign + self._spelled(value)
+
+    def _spelled(self, value: Any) -> str:
+        if isinstance(value, dict):
+            members = ", ".join(self._member(key, inner) for key, inner in value.items())
+            return f"{{ {members} }}" if members else "{}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(self._spelled, value)) + "]"
+        return value if isinstance(value, Bare) else self._spellings.get(value) or self._syntax.string(value)
+
+    def _spliced(self, start: int, end: int, new: str) -> str:
+        return self._text[:start] + new + self._text[end:]

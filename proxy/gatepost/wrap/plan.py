@@ -1,0 +1,155 @@
+"""Works out what `wrap` or `unwrap` would do to each file, and does it."""
+
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from gatepost.config.files import write_atomic
+from gatepost.config.model import Config
+from gatepost.errors import UsageError
+from gatepost.wrap.clients import Location, discover
+from gatepost.wrap.document import Document, Entry, Left, parse_document, read_document
+from gatepost.wrap.entries import Launcher, server_words, unwrapped, wrapped
+from gatepost.wrap.journal import Journal, Record, place_of
+from gatepost.wrap.launch import Run, command_line, with_command_line
+from gatepost.wrap.names import Names, fingerprint
+from gatepost.wrap.survey import has_moved, run_of
+from gatepost.wrap.syntaxes import TOML, plain
+
+
+@dataclass(frozen=True)
+class Step:
+    entry: Entry
+    action: Literal["wrap", "repair", "unwrap", "none", "leave"]
+    name: str | None = None
+    reason: str | None = None  # why it is left
+    text: str | None = None  # the entry's new text
+    record: Record | None = None
+
+
+@dataclass
+class Plan:
+    location: Location
+    steps: list[Step] = field(default_factory=list)
+    error: str | None = None
+    backup: Path | None = None  # set once the file is written
+
+    @property
+    def changes(self) -> list[Step]:
+        return [step for step in self.steps if step.text is not None]
+
+
+def plan_files(locations: list[Location], decide: Callable[[Entry], Step]) -> Iterator[Plan]:
+    for location in locations:
+        try:
+            entries = read_document(location).entries
+        except UsageError as error:
+            yield Plan(location, error=str(error))
+            continue
+        steps = []
+        for entry in entries:
+            try:
+                step = decide(entry)
+                if step.text is not None and not _is_writable(location.file):
+                    raise Left("the file or its folder is read-only")
+                steps.append(step)
+            except Left as left:
+                steps.append(Step(entry, "leave", reason=str(left)))
+        yield Plan(location, steps)
+
+
+class Wrapper:
+    def __init__(self, config: Config, journal: Journal, launcher: Launcher, given: list[Location]) -> None:
+        self._journal = journal
+        self._launcher = launcher
+        self._names = Names(config, journal.records)
+        # Entries wrapped by hand, or with another state folder, hold their names too.
+        for _ in plan_files([*discover(), *given], self._reserve):
+            pass
+
+    def decide(self, entry: Entry) -> Step:
+        run = run_of(entry)
+        if run is None:
+            server_words(entry.value)  # one that is left takes no name
+            name = self._names.choose(entry)
+            text = entry.rewritten(wrapped(entry.value, name, self._launcher))
+            record = Record(name, fingerprint(entry, entry.value), entry.text, text)
+            return Step(entry, "wrap", name, text=text, record=record)
+        if not has_moved(run):
+            return Step(entry, "none", run.name)
+        words = self._launcher.words(entry.value) + command_line(entry.value)[len(run.program) :]
+        text = entry.rewritten(with_command_line(entry.value, words))
+        old = self._journal.find(entry, run.name)
+        same = Record(old.name, old.server, old.before, text) if old and old.after == entry.text else None
+        return Step(entry, "repair", run.name, text=text, record=same)
+
+    def _reserve(self, entry: Entry) -> Step:
+        run = run_of(entry)
+        if run and run.name:
+            self._names.reserve(run.name, entry, fingerprint(entry, _unwrapped(entry, run, None)))
+        return Step(entry, "none")
+
+
+def decide_unwrap(entry: Entry, journal: Journal) -> Step:
+    run = run_of(entry)
+    if run is None:
+        return Step(entry, "none")
+    record = journal.find(entry, run.name)
+    untouched = record.before if record and record.after == entry.text else None
+    text = untouched or entry.rewritten(_unwrapped(entry, run, record))
+    return Step(entry, "unwrap", run.name, text=text, record=record and Record(record.name, record.server))
+
+
+def _unwrapped(entry: Entry, run: Run, record: Record | None) -> dict[str, Any]:
+    client = entry.location.client
+    # Gemini CLI tells the two transports apart by the key.
+    is_sse = run.url is not None and run.url.rstrip("/").endswith("/sse")
+    usual = {client.url_key: run.url} if client and not is_sse else {}
+    original = plain(entry.syntax.parse_entry(record.before)) if record else usual
+    return unwrapped(entry.value, run, original, codex=entry.syntax is TOML)
+
+
+def apply(plan: Plan, journal: Journal) -> None:
+    """Clients save their own state in these files, so the changes go into the file as it is by now."""
+    document = read_document(plan.location)
+    text = _changed(document, plan)
+    parse_document(plan.location, text)
+    backup = journal.back_up(document)
+    records = {place_of(step.entry): step.record for step in plan.changes if step.record}
+    # What unwrap needs is stored before the file changes, and dropped only after.
+    journal.keep({place: record for place, record in records.items() if record.before})
+    _replace(Path(os.path.realpath(plan.location.file)), text.encode())
+    plan.backup = backup
+    journal.keep(records)
+
+
+def _changed(document: Document, plan: Plan) -> str:
+    present = {(entry.keys, entry.text): entry for entry in document.entries}
+    changes = []
+    for step in plan.changes:
+        entry = present.get((step.entry.keys, step.entry.text))
+        if entry is None or step.text is None:
+            place = f"{plan.location.file}:{step.entry.line}"
+            raise UsageError(f"{place}: '{step.entry.name}' was edited meanwhile. Run the command again.")
+        changes.append((entry, step.text))
+    return document.replaced(changes)
+
+
+def _is_writable(file: Path) -> bool:
+    real = Path(os.path.realpath(file))
+    return bool(real.stat().st_mode & stat.S_IWUSR) and all(
+        os.access(p, os.W_OK) for p in (real, real.parent)
+    )
+
+
+def _replace(file: Path, data: bytes) -> None:
+    old = file.stat()
+    write_atomic(file, data, mode=stat.S_IMODE(old.st_mode))
+    if sys.platform != "win32":
+        with contextlib.suppress(PermissionError):  # under sudo, the file stays its owner's
+            os.chown(file, old.st_uid, old.st_gid)
