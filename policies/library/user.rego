@@ -35,7 +35,10 @@ _findings(name, value) := {_finding(name, element) | some element in value} if {
 	name == "hide"
 } else := {{"deny": _wrong_type(name)}}
 
-_says_nothing(false)
+_says_nothing(value) if {
+	is_boolean(value)
+	not value
+}
 
 _says_nothing(value) if {
 	is_object(value)

@@ -40,7 +40,7 @@ class Inputs:
         self._redactors = redactors
         self._upstreams = config.upstreams
         self._own = OwnPlaces(config)
-        self._entries = {name: prepare(name, upstream) for name, upstream in config.upstreams.items()}
+        self._entries = {name: prepare(config, name) for name in config.upstreams}
 
     def for_call(self, call: Call) -> Json:
         entry = call.entry if call.method == "tools/call" else None

@@ -24,9 +24,7 @@ def library_data(config: Config) -> Json:
             raise UsageError(f"policy.data.{key}: Gatepost's own rules use that name; choose another")
     default = policy.default or ("deny" if policy.paths or policy.opa else "allow")
     tools = {
-        name: {
-            entry: _entry(upstream.tools[entry], ruled) for entry, ruled in prepare(name, upstream).items()
-        }
+        name: {entry: _entry(upstream.tools[entry], ruled) for entry, ruled in prepare(config, name).items()}
         for name, upstream in config.upstreams.items()
     }
     ours = {"default_allow": default == "allow", "disable": list(policy.disable), "tools": tools}

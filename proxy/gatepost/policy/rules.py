@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gatepost.config.model import ArgumentRule, ShellRule, SqlRule, Upstream, UrlRule
+from gatepost.config.load import locate as place_of
+from gatepost.config.model import ArgumentRule, Config, ShellRule, SqlRule, Upstream, UrlRule
 from gatepost.errors import UsageError
 from gatepost.pipeline.refusal import Refusal
 from gatepost.policy.arguments import locate
@@ -81,15 +82,17 @@ class Ruled:
         return {kind: [parse(value) for value in values] for kind, parse in self._parsers.items()}
 
 
-def prepare(name: str, upstream: Upstream) -> dict[str, list[Ruled]]:
+def prepare(config: Config, name: str) -> dict[str, list[Ruled]]:
     """The ruled arguments of each of an upstream's entries."""
+    upstream = config.upstreams[name]
     prepared: dict[str, list[Ruled]] = {entry: [] for entry in upstream.tools}
     for entry, tool in upstream.tools.items():
         for argument, rule in tool.arguments.items():
             try:
                 prepared[entry].append(Ruled(upstream, entry, argument, rule))
             except ValueError as error:
-                raise UsageError(f"upstreams.{name}.tools.{entry}.arguments.{argument}: {error}") from None
+                keys = ("upstreams", name, "tools", entry, "arguments", argument)
+                raise UsageError(f"{place_of(config, *keys)}: {'.'.join(keys)}: {error}") from None
     return prepared
 
 
@@ -128,7 +131,7 @@ def _host_data(written: str) -> Json:
 
 
 def _sql_data(rule: SqlRule) -> Json:
-    from gatepost.policy.facts.sql import table_spellings
+    from gatepost.policy.facts.sql_tables import table_spellings
 
     data: Json = {"read_only": rule.read_only, "functions": [name.lower() for name in rule.functions]}
     spellings = table_spellings(rule.tables or (), rule.dialect)

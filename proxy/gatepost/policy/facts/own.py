@@ -69,7 +69,7 @@ class OwnPlaces:
             for fact in check.get("path", ()):
                 if any(self._is_own(self._one_word(reading.lower())) for reading in fact["readings"]):
                     return True
-        if not self._may_name(text.lower()):
+        if not self._may_name(text.lower().replace('\\"', "").replace("'", "")):
             return False
 
         strings = list(_strings(arguments, ""))
@@ -82,7 +82,7 @@ class OwnPlaces:
         return self._in_command(_plain(command), folders) or any(
             self._in_value(key, _plain(value), folders)
             for key, value in strings
-            if self._may_name(value.lower())
+            if self._may_name(_plain(value))
         )
 
     def _may_name(self, text: str) -> bool:

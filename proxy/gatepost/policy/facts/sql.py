@@ -1,33 +1,32 @@
 """Reads SQL into its statements, what they write, and the tables and functions that they use."""
 
 import logging
-import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import re2
-from sqlglot import Dialect, exp
-from sqlglot.errors import SqlglotError
+from sqlglot import Dialect, Parser, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from gatepost.policy.facts.sql_tables import CHANGES, tables_used
 from gatepost.policy.facts.sql_text import plain_sql
 from gatepost.policy.facts.sql_words import HARMLESS, SYNTAX
 from gatepost.policy.facts.unreadable import Unreadable
 from gatepost.wire.codec import Json
 
-DIALECTS = ("postgres", "mysql", "sqlite")
-# The parser backtracks, on some nestings exponentially. Honest SQL takes under two nodes a token.
-_NODES_PER_TOKEN = 4
+# The parser backtracks, on some nestings exponentially. Honest SQL takes a few steps a token.
+_STEPS_PER_TOKEN = 8
+_SPARE_STEPS = 2000
 
 _EXPLAIN = re2.compile(
     r"(?i)\s*explain\s*(?:\(\s*(?:analy[sz]e|verbose|costs|buffers|format|timing|summary|settings)\b[\w\s,]*\)"
     r"|(?:\s*(?:analy[sz]e|verbose|query\s+plan|format\s*=\s*\w+)\b)*)"
 )
 _SHOW = re2.compile(r"(?i)\s*show(?:\s+[\w.]+)+[\s;]*")
-_CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 # What json_each and WITH ORDINALITY name their columns.
 _USUAL_COLUMNS = {"key", "value", "ordinality"}
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 # Its warnings quote the query.
 logging.getLogger("sqlglot").disabled = True
@@ -50,35 +49,40 @@ def sql_facts(text: str, dialect: str | None = None) -> Json:
     return {
         "statements": statements,
         "writes": sorted(writes.union(filter(None, map(_write, nodes)))),
-        "tables": sorted(set(_tables(nodes, dialect))),
+        "tables": sorted(set(tables_used(nodes, dialect))),
         "functions": sorted(functions),
         "unknown_functions": sorted(functions - HARMLESS),
     }
 
 
-def table_spellings(tables: Iterable[str], dialect: str | None) -> list[str]:
-    """A rule's tables as the facts would name them. Raises ValueError."""
-    if dialect not in (None, *DIALECTS):
-        raise ValueError(f"there is no SQL dialect `{dialect}`; choose from {', '.join(DIALECTS)}")
-    spellings = []
-    for table in tables:
-        name = table.replace('"', "") if '"' in table else _folded(table, dialect)
-        spellings.append(name.translate(_ASCII_LOWER) if dialect == "sqlite" else name)
-        if dialect == "postgres" and "." not in name:
-            spellings.append(f"public.{name}")
-    return spellings
+class _OutOfSteps(Exception):
+    pass
+
+
+@cache
+def _bounded(parser: type[Parser]) -> Any:
+    class Bounded(parser):  # type: ignore[valid-type,misc]
+        steps = 0
+
+        def _advance(self, times: int = 1) -> None:
+            self.steps -= 1
+            if self.steps < 0:
+                raise _OutOfSteps
+            super()._advance(times)
+
+    return Bounded
 
 
 def _parse(plain: str, dialect: str | None) -> tuple[list[Token], list[exp.Expr]]:
     grammar = Dialect.get_or_raise(dialect or ("mysql" if "`" in plain else "postgres"))
+    parser = _bounded(grammar.parser_class)(dialect=grammar)
     try:
         tokens = grammar.tokenize(plain)
-        parser = grammar.parser(max_nodes=100 + _NODES_PER_TOKEN * len(tokens))
+        parser.steps = _SPARE_STEPS + _STEPS_PER_TOKEN * len(tokens)
         return tokens, [tree for tree in parser.parse(tokens, plain) if tree is not None]
-    except RecursionError:
-        raise Unreadable("must be SQL that nests less deeply") from None
-    except (SqlglotError, ValueError, TypeError, AttributeError, LookupError, AssertionError):
-        # On malformed input the parser also fails in ways that it did not plan.
+    except Exception as error:  # on malformed input the parser also fails in ways that it did not plan
+        if isinstance(error.__cause__ or error, RecursionError | _OutOfSteps):
+            raise Unreadable("must be SQL that nests less deeply") from None
         raise Unreadable("must be SQL that Gatepost can parse; check its syntax") from None
 
 
@@ -91,7 +95,7 @@ def _kind(tree: exp.Expr) -> str:
 
 
 def _write(node: exp.Expr) -> str | None:
-    if isinstance(node, (*_CHANGES, exp.Create, exp.Drop, exp.Alter, exp.Copy)):
+    if isinstance(node, (*CHANGES, exp.Create, exp.Drop, exp.Alter, exp.Copy)):
         return node.key
     if isinstance(node, exp.Into):
         return "select into"
@@ -148,52 +152,3 @@ def _called_as_fields(nodes: list[exp.Expr], dialect: str | None) -> Iterator[st
             known = results.get(table, results.get("*") if table in HARMLESS else None)
             if known is not None and node.name.lower() not in known:
                 yield node.name.lower()
-
-
-def _tables(nodes: list[exp.Expr], dialect: str | None) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, exp.In) and (field := node.args.get("field")):  # SQLite's `x IN table`
-            parts = field.parts if isinstance(field, exp.Column) else [field]
-        elif isinstance(node, exp.Table) and not isinstance(node.parent, exp.Lock):
-            # A function in FROM is among the functions; an index hint is no table.
-            if isinstance(node.this, exp.Func) or node.this is None or node.find_ancestor(exp.IndexTableHint):
-                continue
-            parts = node.parts
-        else:
-            continue
-        if len(parts) > 1 or not _is_cte(node, parts[0], dialect):
-            yield ".".join(_spelled(part, dialect) for part in parts)
-
-
-def _is_cte(use: exp.Expr, name: exp.Expr, dialect: str | None) -> bool:
-    """A CTE is seen by the body of its statement and by later CTEs, and never as the target of a write."""
-    owner = use.parent.parent if isinstance(use.parent, exp.Schema) else use.parent
-    if isinstance(owner, (*_CHANGES, exp.Into)) and use.arg_key != "using":
-        return False
-    child = use
-    while (parent := child.parent) is not None:
-        visible = []
-        if isinstance(parent, exp.With):
-            visible = parent.expressions[: (child.index or 0) + bool(parent.args.get("recursive"))]
-        elif (clause := parent.args.get("with_")) and clause is not child:
-            visible = clause.expressions
-        if any(_same_name(cte.args["alias"].this, name, dialect) for cte in visible):
-            return True
-        child = parent
-    return False
-
-
-def _same_name(one: exp.Expr | None, other: exp.Expr, dialect: str | None) -> bool:
-    if one is None or (dialect is None and one.name != other.name):
-        return False
-    return _spelled(one, dialect) == _spelled(other, dialect)
-
-
-def _spelled(part: exp.Expr, dialect: str | None) -> str:
-    name = part.name if part.args.get("quoted") and dialect != "sqlite" else _folded(part.name, dialect)
-    return f'"{name}"' if "." in name else name
-
-
-def _folded(name: str, dialect: str | None) -> str:
-    """MySQL on Linux tells `Jobs` from `jobs`; the others fold ASCII letters."""
-    return name if dialect == "mysql" else name.translate(_ASCII_LOWER)
