@@ -17,7 +17,8 @@ _NAME_LENGTH = 512
 _TEXT_LENGTH = 1024
 _REASONS = 20
 
-_IN_THE_RECORD = ("method", "upstream", "name", "arguments")
+# These are in the record already, or are derived again by replay.
+_NOT_INPUT = ("method", "upstream", "name", "arguments", "derived")
 _WITHHELD = "withheld, since it may quote the arguments"
 # The reasons for these refusals are Gatepost's own words. Any other may quote an argument.
 _BLIND_TO_ARGUMENTS = frozenset(
@@ -126,7 +127,7 @@ def _arguments(given: Json, redactor: Redactor, limit: int, digest: bool) -> tup
 
 
 def _input(given: Json, redactor: Redactor, limit: int, kept: Kept) -> Json | None:
-    rest = {key: value for key, value in given.items() if key not in _IN_THE_RECORD}
+    rest = {key: value for key, value in given.items() if key not in _NOT_INPUT}
     if kept in ("cut", "digest"):
         rest.pop("facts", None)  # they restate the arguments
     masked: Json = redactor.mask(rest)
