@@ -1,8 +1,6 @@
 """`gatepost wrap` and `unwrap`: put Gatepost into, and take it out of, desktop clients' configs."""
 
 import os
-import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +14,11 @@ from gatepost.config.load import load_config, named_config_file, with_state_dir
 from gatepost.config.model import Config
 from gatepost.config.nodes import suggest
 from gatepost.errors import GatepostError, UsageError
+from gatepost.logs import log
 from gatepost.text import inert
 from gatepost.wrap.clients import CLIENTS, Location, discover, distinct, identify
 from gatepost.wrap.document import Entry, Left
-from gatepost.wrap.install import find_launcher
+from gatepost.wrap.install import cautions, find_launcher
 from gatepost.wrap.journal import Journal
 from gatepost.wrap.plan import Plan, Step, Wrapper, apply, decide_unwrap, plan_files
 from gatepost.wrap.preview import diff_of, notes_on
@@ -64,10 +63,8 @@ def wrap(
     """
     config, locations = load_config(config_file), _locations(files)
     launcher = find_launcher(config, named=named_config_file(config_file) is not None)
-    if Path(launcher.program).is_relative_to(tempfile.gettempdir()):
-        print(
-            f"gatepost: {launcher.program} is in a temporary folder; wrap again if it moves", file=sys.stderr
-        )
+    for caution in cautions(config, launcher):
+        log.warning("%s", caution)
     decide = Wrapper(config, Journal(config.state_dir), launcher, locations).decide
     _carry_out(_Request("wrap", only or [], skip or [], dry_run, yes, as_json), config, locations, decide)
 
@@ -90,7 +87,7 @@ def unwrap(
         config = load_config(config_file)
     except UsageError as error:
         # A broken config stops every wrapped server, which is just when this is needed.
-        print(f"gatepost: going on without the config: {inert(str(error))}", file=sys.stderr)
+        log.warning("going on without the config: %s", error)
         config = with_state_dir(Config())
     journal = Journal(config.state_dir)
     request = _Request("unwrap", only or [], skip or [], dry_run, yes, as_json)

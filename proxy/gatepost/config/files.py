@@ -1,5 +1,6 @@
 """Makes folders and files that only their owner can read."""
 
+import contextlib
 import os
 import stat
 import sys
@@ -30,6 +31,16 @@ def state_folder(config: Config) -> Path:
 def write_private(path: Path, data: bytes) -> None:
     _make_private(path.parent)
     write_atomic(path, data, mode=0o600)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Rewrite a file of the user's. A link stays a link, and the file keeps its mode and owner."""
+    real = Path(os.path.realpath(path))
+    old = real.stat()
+    write_atomic(real, data, mode=stat.S_IMODE(old.st_mode))
+    if sys.platform != "win32":
+        with contextlib.suppress(PermissionError):  # only needed, and only allowed, under sudo
+            os.chown(real, old.st_uid, old.st_gid)
 
 
 def write_atomic(path: Path, data: bytes, *, mode: int) -> None:

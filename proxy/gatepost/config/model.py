@@ -238,6 +238,7 @@ class Config(Section, frozen=True, kw_only=True):
     secrets: frozenset[str] = frozenset()  # the values of {env: …} and {path: …} references
     secret_files: tuple[Path, ...] = ()
     variables: dict[str, str] = {}  # each ${VAR} that the file uses, with its value
+    needed_variables: frozenset[str] = frozenset()  # those with no default
 
 
-LOADER_FIELDS = frozenset({"file", "secrets", "secret_files", "variables"})
+LOADER_FIELDS = frozenset({"file", "secrets", "secret_files", "variables", "needed_variables"})

@@ -23,7 +23,11 @@ def read_outline(file: Path) -> Node:
 
 
 def read_config(file: Path) -> Config:
-    root = read_outline(file)
+    return build_config(read_outline(file))
+
+
+def build_config(root: Node) -> Config:
+    file = root.file
     references = References(file.parent)
     decoder = Decoder(references)
     version = root.entries.get("version")
@@ -42,6 +46,7 @@ def read_config(file: Path) -> Config:
         secrets=frozenset(references.secrets),
         secret_files=tuple(dict.fromkeys(references.secret_files)),
         variables=references.variables,
+        needed_variables=frozenset(references.needed),
     )
     cross_check(config, root)
     return config

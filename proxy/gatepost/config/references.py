@@ -22,6 +22,7 @@ class References:
         self.secrets: set[str] = set()
         self.secret_files: list[Path] = []
         self.variables: dict[str, str] = {}
+        self.needed: set[str] = set()
 
     def path(self, text: str) -> Path:
         return Path(os.path.normpath(self.folder / os.path.expanduser(text)))
@@ -100,4 +101,6 @@ class References:
                 f"Set it where Gatepost starts, or give a default: ${{{name}:-value}}."
             )
         self.variables[name] = value
+        if default is None:
+            self.needed.add(name)
         return value

@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 import sysconfig
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from gatepost.config.load import FILE_NAME
@@ -30,3 +32,14 @@ def find_launcher(config: Config, *, named: bool) -> Launcher:
     moved = "XDG_CONFIG_HOME" in os.environ and config.file != Path.home() / ".config/gatepost" / FILE_NAME
     options = ("-c", str(config.file)) if config.file and (named or moved) else ()
     return Launcher(program, sys.executable, options)
+
+
+def cautions(config: Config, launcher: Launcher) -> Iterator[str]:
+    """What works in this shell, and may not when a client starts Gatepost."""
+    if Path(launcher.program).is_relative_to(tempfile.gettempdir()):
+        yield f"{launcher.program} is in a temporary folder. If it goes, wrap again."
+    if needed := sorted(config.needed_variables - {"HOME", "PATH", "USER"}):
+        yield (
+            f"{config.file} needs {', '.join(needed)}, which clients may not pass on, and then no wrapped "
+            f"server starts. Give each a default, as in ${{{needed[0]}:-}}, or use {{path: FILE}}."
+        )

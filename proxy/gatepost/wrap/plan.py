@@ -1,18 +1,17 @@
 """Works out what `wrap` or `unwrap` would do to each file, and does it."""
 
-import contextlib
 import os
 import stat
-import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from gatepost.config.files import write_atomic
+from gatepost.config.files import replace_file
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
-from gatepost.wrap.clients import Location, discover
+from gatepost.wrap.clients import Location, discover, distinct
 from gatepost.wrap.document import Document, Entry, Left, parse_document, read_document
 from gatepost.wrap.entries import Launcher, server_words, unwrapped, wrapped
 from gatepost.wrap.journal import Journal, Record, place_of
@@ -67,10 +66,7 @@ class Wrapper:
     def __init__(self, config: Config, journal: Journal, launcher: Launcher, given: list[Location]) -> None:
         self._journal = journal
         self._launcher = launcher
-        self._names = Names(config, journal.records)
-        # Entries wrapped by hand, or with another state folder, hold their names too.
-        for _ in plan_files([*discover(), *given], self._reserve):
-            pass
+        self._names = names_in_use(config, journal, given)
 
     def decide(self, entry: Entry) -> Step:
         run = run_of(entry)
@@ -88,11 +84,17 @@ class Wrapper:
         same = Record(old.name, old.server, old.before, text) if old and old.after == entry.text else None
         return Step(entry, "repair", run.name, text=text, record=same)
 
-    def _reserve(self, entry: Entry) -> Step:
-        run = run_of(entry)
-        if run and run.name:
-            self._names.reserve(run.name, entry, fingerprint(entry, _unwrapped(entry, run, None)))
-        return Step(entry, "none")
+
+def names_in_use(config: Config, journal: Journal, given: list[Location]) -> Names:
+    """Entries wrapped by hand, or with another state folder, hold their names too."""
+    names = Names(config, journal.records)
+    for location in distinct([*discover(), *given]):
+        with suppress(UsageError):
+            for entry in read_document(location).entries:
+                with suppress(Left):
+                    if (run := run_of(entry)) and run.name:
+                        names.reserve(run.name, entry, fingerprint(entry, without_gatepost(entry, run, None)))
+    return names
 
 
 def decide_unwrap(entry: Entry, journal: Journal) -> Step:
@@ -101,11 +103,11 @@ def decide_unwrap(entry: Entry, journal: Journal) -> Step:
         return Step(entry, "none")
     record = journal.find(entry, run.name)
     untouched = record.before if record and record.after == entry.text else None
-    text = untouched or entry.rewritten(_unwrapped(entry, run, record))
+    text = untouched or entry.rewritten(without_gatepost(entry, run, record))
     return Step(entry, "unwrap", run.name, text=text, record=record and Record(record.name, record.server))
 
 
-def _unwrapped(entry: Entry, run: Run, record: Record | None) -> dict[str, Any]:
+def without_gatepost(entry: Entry, run: Run, record: Record | None) -> dict[str, Any]:
     client = entry.location.client
     # Gemini CLI tells the two transports apart by the key.
     is_sse = run.url is not None and run.url.rstrip("/").endswith("/sse")
@@ -123,7 +125,7 @@ def apply(plan: Plan, journal: Journal) -> None:
     records = {place_of(step.entry): step.record for step in plan.changes if step.record}
     # What unwrap needs is stored before the file changes, and dropped only after.
     journal.keep({place: record for place, record in records.items() if record.before})
-    _replace(Path(os.path.realpath(plan.location.file)), text.encode())
+    replace_file(plan.location.file, text.encode())
     plan.backup = backup
     journal.keep(records)
 
@@ -145,11 +147,3 @@ def _is_writable(file: Path) -> bool:
     return bool(real.stat().st_mode & stat.S_IWUSR) and all(
         os.access(p, os.W_OK) for p in (real, real.parent)
     )
-
-
-def _replace(file: Path, data: bytes) -> None:
-    old = file.stat()
-    write_atomic(file, data, mode=stat.S_IMODE(old.st_mode))
-    if sys.platform != "win32":
-        with contextlib.suppress(PermissionError):  # under sudo, the file stays its owner's
-            os.chown(file, old.st_uid, old.st_gid)

@@ -3,6 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
+
+from gatepost.config.model import Redact
+from gatepost.redaction.redactor import Redactor
 
 _SECRET_NAME = re.compile(
     r"(?i)secret|passw|credential|authorization|(token|key|pass|passphrase|pwd|auth|cookie)(?![a-z])"
@@ -60,8 +64,14 @@ def _candidates(text: str, name: str) -> Iterator[tuple[re.Match[str], str]]:
     yield from ((found, found[1]) for found in _DEFAULT.finditer(text) if is_secret_name(found[1]))
     yield from ((found, "password") for found in _IN_URL.finditer(text))
     for word in _WORD.finditer(text):
-        if _looks_random(word[0]) and not text.endswith("sha256:", 0, word.start()):
+        is_digest = text.endswith("sha256:", 0, word.start())
+        if (_looks_random(word[0]) and not is_digest) or _redactor().find(word[0]).kinds:
             yield word, name or "secret"
+
+
+@cache
+def _redactor() -> Redactor:
+    return Redactor(Redact())
 
 
 def _looks_random(word: str) -> bool:

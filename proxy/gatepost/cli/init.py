@@ -1,0 +1,112 @@
+"""`gatepost init`: write a config and a starter policy."""
+
+import itertools
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatepost.cli.options import ConfigFile, print_json
+from gatepost.config.files import write_private
+from gatepost.config.load import FILE_NAME, default_config_file, named_config_file, with_state_dir
+from gatepost.config.model import Config
+from gatepost.config.nodes import suggest
+from gatepost.config.profiles import profiles
+from gatepost.config.schema import json_schema
+from gatepost.errors import UsageError
+from gatepost.text import inert
+from gatepost.wrap.clients import CLIENTS, Location, discover, distinct, identify
+from gatepost.wrap.journal import Journal
+from gatepost.wrap.starter import POLICY, SCHEMA_FILE, Starter
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="CLIENT|FILE",
+            help="Take the servers of a client, such as cursor, or of its config file. Repeatable.",
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the config, and keep a copy.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Only print the config's JSON Schema.")] = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Write a short config and a starter policy with its test, in your config folder or where -c says.
+
+    Example: gatepost init --from claude-desktop
+    """
+    if schema:
+        print_json(json_schema())
+        return
+    file = named_config_file(config_file) or default_config_file()
+    if file.is_dir():
+        raise UsageError(f"{file} is a folder. Name the file, as in -c {file / FILE_NAME}")
+    if file.exists() and not force:
+        raise UsageError(f"{file} exists. Add --force to replace it, or name another file with -c.")
+    starter = Starter(file)
+    if sources:
+        locations = distinct([location for source in sources for location in _locations(source)])
+        starter.take_from(locations, Journal(with_state_dir(Config()).state_dir))
+    _write(starter)
+    _advise(starter)
+
+
+def _locations(source: str) -> list[Location]:
+    slugs = {client.slug.replace("-", ""): client for client in CLIENTS}
+    client = slugs.get(source.lower().replace("-", "").replace(" ", ""))
+    if os.path.isfile(os.path.expanduser(source)):
+        return [identify(Path(source))]
+    if client is None:
+        clients = suggest(source, [client.slug for client in CLIENTS])
+        raise UsageError(f"--from: {source} is neither a file nor a client. {clients}")
+    found = [location for location in discover() if location.client is client]
+    if not found:
+        raise UsageError(f"found no config of {client.title}. Give its path to --from.")
+    return found
+
+
+def _write(starter: Starter) -> None:
+    """The config comes last, since it is not valid without its policy."""
+    file, policy = starter.file, starter.file.parent / "policy"
+    texts = {file.with_name(SCHEMA_FILE): json.dumps(json_schema(), indent=2) + "\n"}
+    if any(policy.rglob("*.rego")):
+        print(inert(f"Kept  {policy}"))
+    else:
+        texts |= {policy / name: text for name, text in POLICY.items()}
+    if file.exists():
+        copies = (file.with_name(f"{file.name}.{number}.bak") for number in itertools.count(1))
+        copy = next(path for path in copies if not os.path.lexists(path))
+        write_private(copy, file.read_bytes())
+        print(inert(f"Kept  the old config as {copy}"))
+    for path, text in (texts | {file: starter.text}).items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+        print(inert(f"Wrote {path}"))
+
+
+def _advise(starter: Starter) -> None:
+    lines = [""]
+    if starter.blocks:
+        lines.append(f"Upstreams: {', '.join(starter.blocks)}")
+    for entry, reason in starter.left:
+        lines.append(f"Left out: {entry.name} ({entry.location.file}:{entry.line}): {reason}")
+    if starter.variables:
+        lines.append(
+            "No secret was copied. Wrapped servers get theirs from the client. For other commands, set:"
+        )
+        lines.append(f"  {' '.join(starter.variables)}")
+    for name, profile in starter.suggested.items():
+        lines.append(f"The profile '{profile}' suits {name}. To use it, uncomment its lines in the config.")
+    if not starter.suggested:
+        lines.append(f"Profiles, with rules for known servers: {', '.join(profiles())}")
+    named = "" if starter.file == default_config_file() else f" -c {shlex.quote(str(starter.file))}"
+    lines += ["", "Next:", *(f"  gatepost {command}{named}" for command in ("check", "policy test", "wrap"))]
+    print("\n".join(map(inert, lines)))

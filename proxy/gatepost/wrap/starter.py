@@ -1,0 +1,152 @@
+"""The config and the policy that `gatepost init` writes."""
+
+import json
+import os
+import re
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gatepost.config.model import Config
+from gatepost.config.profiles import Profile, profiles
+from gatepost.config.reader import build_config
+from gatepost.config.syntax import parse_tree
+from gatepost.errors import UsageError
+from gatepost.wrap.adopt import Adoption
+from gatepost.wrap.clients import Location
+from gatepost.wrap.document import Entry, Left, read_document
+from gatepost.wrap.journal import Journal
+from gatepost.wrap.plan import names_in_use, without_gatepost
+from gatepost.wrap.survey import run_of
+
+SCHEMA_FILE = "gatepost.schema.json"
+
+_CONFIG = """\
+# yaml-language-server: $schema={schema}
+# Pins, redaction and the audit log are always on. After an edit, run `gatepost check`.
+version: 1
+mode: enforce  # `observe` only logs what would have been refused
+
+# An entry's rules also apply to the wrapped server of that name, which needs no command here.
+upstreams:
+{upstreams}
+policy:
+  paths: [policy]  # Rego; `gatepost policy test` runs its tests
+
+limits:
+  - rate: 600/minute  # for each caller; stops an agent that loops
+"""
+_EXAMPLE = """\
+  # files:
+  #   command: npx
+  #   args: [-y, "@modelcontextprotocol/server-filesystem", ~/docs]
+  #   profile: filesystem
+  #   with: {folders: [~/docs]}
+  #   tools:
+  #     write_file: {ask: true}
+"""
+POLICY = {
+    "main.rego": """\
+# A call passes when `allow` holds, and nothing denies or hides it.
+package gatepost
+
+# To narrow this: allow if "reader" in input.caller.roles
+allow := true
+
+# A person must agree first. `deny` and `hide` are written in the same way.
+ask contains "this tool deletes something" if {
+	input.method == "tools/call"
+	regex.match(`(?i)(^|[_.-])(delete|destroy|remove)`, input.name)
+}
+""",
+    "main_test.rego": """\
+package gatepost_test
+
+import data.gatepost
+
+test_reading_passes if {
+	call := {"method": "tools/call", "name": "read_note"}
+	gatepost.allow with input as call
+	gatepost.ask == set() with input as call
+}
+
+test_deleting_asks_first if {
+	call := {"method": "tools/call", "name": "delete_note"}
+	"this tool deletes something" in gatepost.ask with input as call
+}
+""",
+}
+
+
+@dataclass
+class Starter:
+    file: Path
+    blocks: dict[str, str] = field(default_factory=dict)  # each upstream's lines, by name
+    suggested: dict[str, str] = field(default_factory=dict)  # a profile, by upstream
+    variables: list[str] = field(default_factory=list)
+    left: list[tuple[Entry, str]] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return _CONFIG.format(schema=SCHEMA_FILE, upstreams="".join(self.blocks.values()) or _EXAMPLE)
+
+    def take_from(self, locations: list[Location], journal: Journal) -> None:
+        """Under the names that `wrap` gave them, or will."""
+        names, known = names_in_use(Config(), journal, locations), profiles()
+        for location in locations:
+            for entry in read_document(location).entries:
+                try:
+                    run = run_of(entry)
+                    value = without_gatepost(entry, run, None) if run else entry.value
+                    name = (run and run.name) or names.choose(entry)
+                    if name not in self.blocks:
+                        self._add(name, Adoption(name, value, entry.project), known)
+                except Left as left:
+                    self.left.append((entry, str(left)))
+
+    def _add(self, name: str, adoption: Adoption, known: dict[str, Profile]) -> None:
+        upstream = json.loads(json.dumps(adoption.upstream))  # plain strings, for the dumper
+        block = _yaml({name: upstream}, "  ")
+        try:
+            build_config(parse_tree(f"upstreams:\n{block}", self.file))
+        except UsageError as error:
+            raise Left(re.sub(r"^\d+: ", "", str(error).removeprefix(f"{self.file}:"))) from None
+        words = [upstream.get("command") or upstream["url"], *upstream.get("args", [])]
+        for title, profile in known.items():
+            if any(
+                re.search(rf"{re.escape(part)}(?![\w-])", word) for part in profile.matches for word in words
+            ):
+                block += _suggestion(title, profile, words[1:])
+                self.suggested[name] = title
+                break
+        self.blocks[name] = block
+        self.variables += [variable for variable in adoption.variables if variable not in self.variables]
+
+
+def _suggestion(title: str, profile: Profile, args: list[str]) -> str:
+    lines = [f"# {profile.description}", f"profile: {title}"]
+    needs = {name: need for name, need in profile.needs.items() if not need.optional}
+    folders = [word for word in args if os.path.isabs(os.path.expanduser(word))]
+    lines += ["with:"] * bool(needs)
+    for name, need in needs.items():
+        value = _yaml(folders, "").strip() if folders and need.type == "paths" else need.example
+        lines.append(f"  {name}: {value}  # {need.ask}")
+    return "".join(f"    # {line}\n" for line in lines)
+
+
+def _yaml(value: Any, indent: str) -> str:
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    return textwrap.indent(text, indent)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Lists on one line, and mappings on several, so that keys can be added below."""
+
+    def represent_sequence(
+        self, tag: str, sequence: Any, flow_style: bool | None = None
+    ) -> yaml.SequenceNode:
+        return super().represent_sequence(tag, sequence, flow_style=True)
