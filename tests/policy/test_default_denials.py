@@ -79,6 +79,11 @@ async def test_gateposts_own_places_and_commands_are_closed(home):
         assert not (await decide("ruled", {"to": f"{project}/shortcut/x"})).allowed
 
 
+async def test_the_lock_file_is_closed_where_the_config_names_none(home):
+    async with judging(home / "project", {"upstreams": {"u": {}}}) as decide:
+        assert "own state" in (await decide("t", {"path": f"{home}/project/gatepost.lock"})).denials[0]
+
+
 async def test_ordinary_work_beside_them_passes(home):
     project = home / "project"
     ordinary = [

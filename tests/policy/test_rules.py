@@ -92,7 +92,7 @@ async def test_every_matching_entry_applies(tmp_path):
 async def test_only_hides_every_other_tool(tmp_path):
     async with judging(tmp_path, with_tools({}, only=["read_*"])) as decide:
         assert (await decide("read_note", {})).allowed
-        assert (await decide("delete_note", {})).hidden
+        assert (await decide("delete_note", {})).hides
 
 
 @pytest.mark.parametrize(

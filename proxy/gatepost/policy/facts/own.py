@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import platformdirs
 import re2
 
+from gatepost.config.load import default_config_file
 from gatepost.config.model import Config, Upstream
+from gatepost.pins.lockfile import lock_path
 from gatepost.policy.facts.path import MAX_LENGTH
 from gatepost.wire.codec import Json
 
@@ -46,8 +47,7 @@ class OwnPlaces:
 
     def __init__(self, config: Config) -> None:
         # Whoever creates the user's config file sets the rules of the next start.
-        default_file = platformdirs.user_config_path("gatepost", appauthor=False) / "gatepost.yaml"
-        own = [config.state_dir, config.file, default_file, config.pins.lock, *config.policy.paths]
+        own = [config.state_dir, config.file, default_config_file(), lock_path(config), *config.policy.paths]
         places = {form for place in own if place is not None for form in _forms(place)}
         home = _plain(os.path.expanduser("~"))
         self._spaced = {part for place in (*places, home) for part in place.split("/") if " " in part}
