@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Enough for a model to mend its call, however large the arguments are.
 MAX_REASONS = 5
 MAX_REASON = 300
+# Honest schemas use look-around, which no linear engine has. A value that needs more steps is invalid.
+MAX_BACKTRACKING = 100_000
 
 
 class SchemaGuard(Guard):
@@ -58,7 +60,7 @@ def _compile(schema: Any) -> "Validator | str":
         return jsonschema_rs.validator_for(
             schema,
             retriever=_never_fetch,
-            pattern_options=jsonschema_rs.RegexOptions(),  # linear time, so no look-around
+            pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
             validate_formats=False,
             mask="the value",
         )

@@ -43,7 +43,7 @@ class VisibilityGuard(Guard):
     async def on_request(self, call: Call) -> None:
         if call.judged:
             call.decision = verdict = await self._judge.decide(call)
-            if verdict.hidden:
+            if verdict.hides:
                 raise unknown(even_observing=verdict.role_hidden)
             # The decision covered the item itself, unless it failed or was about a template's URI.
             if verdict.failure is None and call.kind != "template":

@@ -1,59 +1,79 @@
-"""A program as an OPA server gets it: under a package named for its digest, behind a check that it is whole.
+"""A program as an OPA server gets it: in packages named for their digest, behind a check that it is whole.
 
-So an edit takes effect all at once, and processes with different configs can share one server.
+So an edit takes effect all at once, and processes with different configs can share one server. They share
+one copy of the library too, since OPA compiles all that it holds again for every module that it is given.
 """
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gatepost.policy.checks import PACKAGE
 from gatepost.policy.engine import Program
 from gatepost.policy.library import RESERVED
 from gatepost.policy.rego.outline import edited, outline, references
 from gatepost.wire.codec import Json, canonical
 
-ENTRY = "gatepost_entry"
+_LIBRARY, _CONFIG = RESERVED
+_PROGRAMS = "gatepost_programs"
+_CURRENT = "data.gatepost_current"  # set for each evaluation: which program the library serves
+_MARKER = "gatepost_part_"
 
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
-    root: str
     data: dict[str, object]  # by path
-    modules: dict[str, str]  # by file; the lines are where they were
-    answers: dict[str, str]  # for each rule, its name in the package ROOT/ENTRY
+    modules: dict[str, str]  # by id
+    files: dict[str, str]  # by id; their lines are where they were
+    entry: str  # a package whose rules hold a list of one value, or of none where that is undefined
+    answers: dict[str, str]  # for each rule that may be asked, its name in `entry`
 
 
 def bundle(program: Program, rules: Sequence[str]) -> Bundle:
-    sources = program.library | program.user
-    digest = hashlib.sha256(canonical([list(sources.values()), program.data, list(rules)])).hexdigest()
-    root = f"gatepost_{digest[:16]}"
-    outlines = {file: outline(text) for file, text in sources.items()}
+    library = f"{_LIBRARY}_{_digest([list(program.library.values()), bool(program.user)])}"
+    digest = "p" + _digest([library, list(program.user.values()), program.data, list(rules)])
+    root = f"{_PROGRAMS}.{digest}"
     # A policy that lives on the server reads `policy.data` under its usual names.
-    private: Json = {key: value for key, value in program.data.items() if program.user or key in RESERVED}
-    moved = {*private, *(module.package[0] for module in outlines.values())}
+    private: Json = {key: value for key, value in program.data.items() if program.user or key == _CONFIG}
+    own = [*private, *(outline(text).package[0] for text in program.user.values())]
+    homes = dict.fromkeys(own, root) | {_LIBRARY: library}
+    served = [_CONFIG, "gatepost"] if program.user else [_CONFIG]
+    library_homes = dict.fromkeys(served, f"{_PROGRAMS}[{_CURRENT}]") | {_LIBRARY: library}
 
-    def move(text: str) -> list[tuple[int, int, str]]:
-        found = (each for each in references(text) if each.path[0] == "data" and set(each.path[1:2]) & moved)
-        return [(each.root.end, each.root.end, f".{root}") for each in found]
-
-    modules = {}
-    whole = [f"data.{root}.{key}" for key in private if key in RESERVED]
-    for number, (file, module) in enumerate(outlines.items()):
-        assert module.declared
-        edits = [(module.declared.start, module.declared.start, f"{root}."), *move(sources[file])]
-        modules[file] = f"{edited(sources[file], edits)}\n\ngatepost_part_{number} := true\n"
-        whole.append(_reference("data", root, *module.package, f"gatepost_part_{number}"))
+    modules, files = {}, {}
+    whole = [f"data.{root}.{_CONFIG}"]
+    for sources, home, moves in ((program.library, library, library_homes), (program.user, root, homes)):
+        for number, (file, text) in enumerate(sources.items()):
+            module = outline(text)
+            assert module.declared
+            edits = [(module.declared.start, module.declared.start, f"{home}."), *_moves(text, moves)]
+            modules[f"{home}/{number}"] = f"{edited(text, edits)}\n\n{_MARKER}{number} := true\n"
+            files[f"{home}/{number}"] = file
+            whole.append(_reference(f"data.{home}", *module.package, f"{_MARKER}{number}"))
     if not program.user:
-        whole.append(f"_ = {_reference('data', *PACKAGE)} with input as {{}}")
+        whole.append("_ = data.gatepost with input as {}")
 
+    entry = f"gatepost_entries.{digest}"
     answers = {rule: f"answer_{number}" for number, rule in enumerate(rules)}
-    lines = [f"package {root}.{ENTRY}", f"whole if {{ {'; '.join(whole)} }}"]
+    lines = [f"package {entry}", f"whole if {{ {'; '.join(whole)} }}"]
     for rule, name in answers.items():
-        lines.append(f"{name} := [value | value := {edited(rule, move(rule))}] if whole")
-    modules[ENTRY] = "\n".join(lines)
+        moved = edited(rule, _moves(rule, homes))
+        lines.append(f'{name} := [value | value := {moved} with {_CURRENT} as "{digest}"] if whole')
+    modules[f"{root}/entry"] = "\n".join(lines)
     shared = {key: value for key, value in program.data.items() if key not in private}
-    return Bundle(root, {root: private, **shared}, modules, answers)
+    return Bundle({f"{_PROGRAMS}/{digest}": private, **shared}, modules, files, entry, answers)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()[:16]
+
+
+def _moves(text: str, homes: dict[str, str]) -> list[tuple[int, int, str]]:
+    """The edits that turn each `data.NAME` into `data.HOME.NAME`."""
+    return [
+        (root.end, root.end, f".{homes[path[1]]}")
+        for path, root in references(text)
+        if path[0] == "data" and path[1:] and path[1] in homes
+    ]
 
 
 def stub(module: str) -> str:
@@ -66,7 +86,7 @@ def stub(module: str) -> str:
             "object": "[input.unknown] := input.unknown",
             "function": f"({', '.join('_' * rule.arity)}) := input.unknown",
         }.get(rule.shape, " := input.unknown")
-        if not rule.path[0].startswith("gatepost_part_"):
+        if not rule.path[0].startswith(_MARKER):
             lines[_reference(*rule.path) + head] = None
     return "\n".join(lines)
 

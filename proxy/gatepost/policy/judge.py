@@ -12,7 +12,7 @@ from gatepost.pipeline.manifest import Entry
 from gatepost.pipeline.refusal import Refusal
 from gatepost.policy import library
 from gatepost.policy.engine import Engine, EngineError, PolicyError, Program, open_engine
-from gatepost.policy.inputs import Inputs
+from gatepost.policy.inputs import Inputs, public
 from gatepost.policy.sources import load_program
 from gatepost.redaction.redactor import Redactors
 from gatepost.wire.codec import Json, canonical
@@ -20,17 +20,30 @@ from gatepost.wire.codec import Json, canonical
 # Items per evaluation: a long list stays far from the deadline, and calls get their turn in between.
 CHUNK = 32
 
+Pinned = dict[str, dict[str, Json]]  # approved definitions, by upstream and tool
+
 
 @dataclass(slots=True)
 class Verdict(Decision):
-    hidden: bool = False
+    hides: Sequence[str] = ()  # those of the denials that hide the item
     role_hidden: bool = False  # by `roles:`, which applies under `mode: observe` too
     failure: Refusal | None = None  # why there is no real decision
+
+    @property
+    def word(self) -> str:
+        if not self.allowed:
+            return "hide" if self.hides else "deny"
+        return "ask" if self.asks else "allow"
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.asks if self.allowed else self.denials
 
 
 class Judge:
     def __init__(self, config: Config, redactors: Redactors, program: Program, engine: Engine) -> None:
         self.config = config
+        self.program = program
         self.inputs = Inputs(config, redactors)
         self._redactors = redactors
         self._engine = engine
@@ -41,8 +54,8 @@ class Judge:
             if upstream.only is not None
             or any(rule.hide or rule.roles is not None for rule in upstream.tools.values())
         }
-        texts = sorted([*program.library.values(), *program.user.values()])
-        self.digest = hashlib.sha256(canonical([texts, program.data])).hexdigest()
+        sources = sorted([*program.library.values(), *program.user.values()])
+        self.digest = hashlib.sha256(canonical([sources, program.data])).hexdigest()
 
     @classmethod
     async def load(cls, config: Config, redactors: Redactors) -> "Judge":
@@ -64,22 +77,22 @@ class Judge:
             failure = self._refusal(call.upstream, error)
         except Refusal as refusal:
             failure = refusal
-        return Verdict(False, failure.reasons, [], [], self.digest, document, failure=failure)
+        return Verdict(False, failure.reasons, [], [], self.digest, public(document), failure=failure)
 
     async def decide_input(self, document: Json) -> Verdict:
         """Raises PolicyError."""
         answer = await self._engine.evaluate(library.DECISION, document)
         if answer is None:
             raise PolicyError("the policy's decision is undefined")
-        hidden = answer["hidden"]
+        hides = texts(answer["hidden"])
         return Verdict(
             answer["allowed"] is True,
-            _texts(hidden + answer["deny"]),
-            _texts(answer["ask"]),
-            _texts(answer["labels"]),
+            hides + texts(answer["deny"]),
+            texts(answer["ask"]),
+            texts(answer["labels"]),
             self.digest,
-            document,
-            bool(hidden),
+            public(document),
+            hides,
             answer["role_hidden"],
         )
 
@@ -128,6 +141,6 @@ class Judge:
         return Refusal("policy_error", reason)
 
 
-def _texts(reasons: list[Any]) -> list[str]:
+def texts(reasons: list[Any]) -> list[str]:
     """Rego lets a reason be any value."""
     return [reason if type(reason) is str else canonical(reason).decode() for reason in reasons]

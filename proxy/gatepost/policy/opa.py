@@ -13,11 +13,11 @@ from gatepost import background
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.logs import log
-from gatepost.policy.bundle import ENTRY, Bundle, bundle, stub
+from gatepost.policy.bundle import Bundle, bundle, stub
 from gatepost.policy.engine import EngineError, PolicyError, Program
-from gatepost.wire.codec import Json, decode
+from gatepost.wire.codec import Json, decode, encode
 
-UPLOAD_SECONDS = 10.0  # OPA compiles all that it holds again for each module
+UPLOAD_SECONDS = 10.0
 _STRICT = {"strict-builtin-errors": "true"}  # else a type error silently switches a `deny` off
 
 
@@ -41,6 +41,11 @@ class _Client(AsyncOpaClient):  # type: ignore[misc]
             cause = str(error) or "it took too long"
             raise EngineError(f"the OPA server (policy.opa) did not answer: {cause}") from None
 
+    async def put_data(self, path: str, value: object) -> None:
+        """The stock client takes objects only."""
+        async with self._request("PUT", f"{self.root_url}/data/{quote(path)}", data=encode(value)):
+            pass
+
     def _failure(self, status: int, body: bytes) -> PolicyError:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             answer = decode(body)
@@ -60,7 +65,7 @@ class Opa:
         token = unquote(url.password or "")
         self._client = _Client(ssl=url.scheme == "https", token=token, retries=0, timeout=None)
         self._client.root_url = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/v1"
-        self._client.files = {f"{contents.root}/{n}": file for n, file in enumerate(contents.modules)}
+        self._client.files = contents.files
         self._bundle = contents
         self._deadline = deadline
         self._loading: asyncio.Task[None] | None = None
@@ -82,7 +87,7 @@ class Opa:
         return engine
 
     async def evaluate(self, rule: str, document: Json) -> Any:
-        package, name = f"{self._bundle.root}.{ENTRY}", self._bundle.answers[rule]
+        package, name = self._bundle.entry, self._bundle.answers[rule]
         try:
             async with self._session(), asyncio.timeout(self._deadline):
                 await asyncio.shield(self._load())
@@ -126,14 +131,11 @@ class Opa:
             self._loading = None
 
     async def _upload(self) -> None:
-        modules = {name: self._bundle.modules[file] for name, file in self._client.files.items()}
         try:
             async with self._session(), asyncio.timeout(UPLOAD_SECONDS):
                 for path, value in self._bundle.data.items():
-                    # The client takes objects only, and JSON Patch any value.
-                    change = {"op": "add", "path": "/", "value": value}
-                    await self._client.patch_data(quote(path, safe=""), [change])
-                await self._put_in_any_order(modules)
+                    await self._client.put_data(path, value)
+                await self._put_in_any_order(self._bundle.modules)
         except TimeoutError:
             raise EngineError("the OPA server (policy.opa) did not answer: it took too long") from None
 

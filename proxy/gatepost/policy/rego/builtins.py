@@ -10,19 +10,16 @@ _NATIVE = {
     1: """abs array.reverse base64.decode base64.encode base64.is_valid base64url.decode base64url.encode
         base64url.encode_no_pad bits.negate ceil count floor glob.quote_meta hex.decode hex.encode
         intersection is_array is_boolean is_null is_number is_object is_set is_string json.is_valid
-        json.marshal json.unmarshal max min object.keys object.union_n product round semver.is_valid sort
-        strings.reverse sum time.clock time.date time.format time.parse_duration_ns time.parse_rfc3339_ns
-        time.weekday to_number trace trim_space type_name union units.parse units.parse_bytes
-        urlquery.decode_object urlquery.encode_object uuid.parse uuid.rfc4122 walk yaml.is_valid
-        yaml.marshal yaml.unmarshal net.cidr_expand json.verify_schema""",
+        json.marshal json.unmarshal json.verify_schema max min net.cidr_expand object.keys object.union_n
+        product round sort strings.reverse sum time.clock time.date time.format time.parse_duration_ns
+        time.parse_rfc3339_ns time.weekday to_number trace trim_space type_name union units.parse
+        units.parse_bytes uuid.parse uuid.rfc4122 walk""",
     2: """array.concat bits.and bits.lsh bits.or bits.rsh bits.xor concat contains endswith format_int
-        graph.reachable graph.reachable_paths indexof indexof_n json.filter json.patch json.remove
-        numbers.range object.filter object.remove object.subset object.union rand.intn semver.compare split
-        startswith strings.any_prefix_match strings.any_suffix_match strings.count strings.replace_n
-        time.diff time.parse_ns trim trim_left trim_prefix trim_right trim_suffix json.match_schema
-        json.marshal_with_options""",
-    3: "array.slice numbers.range_step object.get replace substring",
-    4: "time.add_date",
+        graph.reachable graph.reachable_paths json.filter json.marshal_with_options json.match_schema
+        json.patch json.remove numbers.range object.filter object.remove object.subset object.union
+        rand.intn semver.compare split startswith strings.any_prefix_match strings.any_suffix_match
+        time.parse_ns trim trim_left trim_prefix trim_right trim_suffix""",
+    3: "array.slice numbers.range_step object.get substring",
 }
 
 # Ours: MODULE.FUNCTION, the type of each operand, and any leading arguments.
@@ -36,6 +33,14 @@ _REPLACED: dict[str, tuple[str, str, *tuple[str, ...]]] = {
     "regex.template_match": ("patterns.template_match", "ssss"),
     "glob.match": ("patterns.glob_match", "s?s"),
     "sprintf": ("formatting.sprintf", "sa"),
+    "strings.count": ("standard.occurrences", "ss"),
+    "strings.replace_n": ("standard.replace_each", "os"),
+    "replace": ("standard.replace", "sss"),
+    "indexof": ("standard.first_index", "ss"),
+    "indexof_n": ("standard.indexes", "ss"),
+    "time.add_date": ("standard.add_date", "iiii"),
+    "urlquery.encode_object": ("standard.query_encode", "o"),
+    "urlquery.decode_object": ("standard.query_decode", "s"),
     "lower": ("standard.lower", "s"),
     "upper": ("standard.upper", "s"),
     "gatepost_narrow": ("standard.narrow", "s"),
@@ -57,6 +62,7 @@ _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
     "s": ("a string", (str,)),
     "i": ("an integer", (int,)),
     "a": ("an array", (list,)),
+    "o": ("an object", (dict,)),
     "?": ("an array or null", (list, type(None))),
 }
 
@@ -64,6 +70,7 @@ _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
 WRAPPED = {
     "count": "count(data.gatepost_lib.compat.countable",
     "json.marshal": "data.gatepost_lib.compat.escaped(json.marshal",
+    "json.marshal_with_options": "data.gatepost_lib.compat.escaped(json.marshal_with_options",
 }
 WRAPPERS = r"""package gatepost_lib.compat
 

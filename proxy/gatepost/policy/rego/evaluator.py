@@ -78,5 +78,7 @@ def _plain(error: Exception, file: str = "") -> ValueError:
     places = [found for found in _PLACE.finditer(text) if found[1] != _WRAPPERS]
     messages = [line.removeprefix("error: ") for line in text.splitlines() if line.startswith("error: ")]
     message = _EXTENSION_FAILED.sub(r"\1: ", messages[-1] if messages else " ".join(text.split()))
+    if message == "invalid character" and re.search(r'\$["`]', text):
+        message = 'the embedded engine has no $"…" strings; use sprintf'
     place = f"{places[-1][1]}:{places[-1][2]}" if places else file
     return ValueError(f"{place}: {message}" if place else message)

@@ -24,6 +24,8 @@ def sprintf(template: str, values: list[Any]) -> str:
         value = unused.pop()
         if verb in _VERBS[type(value)]:
             return _format(value, flags, width, precision, verb)
+        if "+" in flags:
+            raise ValueError(f"{found[0]} does not fit a {_GO_TYPES[type(value)]}")
         return f"%!{verb}({_GO_TYPES[type(value)]}={_format(value, flags, width, precision, 'v')})"
 
     text = _VERB.sub(fill, template)
@@ -54,7 +56,7 @@ def _format(value: Any, flags: str, width: str, precision: str, verb: str) -> st
 
 def _shortest(number: float) -> str:
     exact = Decimal(repr(number)).normalize()
-    if -4 <= exact.adjusted() < 21:
+    if -4 <= exact.adjusted() < 6:
         return f"{exact:f}"
     digits, _, exponent = f"{exact:e}".partition("e")
     return f"{digits}e{int(exponent):+03d}"

@@ -40,12 +40,20 @@ class Rule(NamedTuple):
     arity: int
     default: bool
     name: Token
-    end: int
+    last: Token
     references: list[Reference]  # in its head and body
 
     @property
     def line(self) -> int:
         return self.name.line
+
+    @property
+    def lines(self) -> range:
+        return range(self.line, self.last.line + 1)
+
+    @property
+    def end(self) -> int:
+        return self.last.end
 
 
 class Outline(NamedTuple):
@@ -158,7 +166,7 @@ def _rule(tokens: list[Token], default: bool) -> Rule:
     shapes: dict[str, Shape] = {"(": "function", "[": "object", "contains": "set", "if": "boolean"}
     shape = shapes.get(tokens[after].text, "value") if after < len(tokens) else "value"
     arity = _count_arguments(tokens[after:]) if shape == "function" else 0
-    return Rule(path, shape, arity, default, tokens[0], tokens[-1].end, _references(tokens, after))
+    return Rule(path, shape, arity, default, tokens[0], tokens[-1], _references(tokens, after))
 
 
 def _references(tokens: list[Token], start: int) -> list[Reference]:

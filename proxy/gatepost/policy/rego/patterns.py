@@ -42,6 +42,7 @@ def is_valid(pattern: object) -> bool:
 
 
 def find_submatches(pattern: str, text: str, limit: int) -> list[list[str]]:
+    _compile(pattern)  # a limit of 0 does not excuse a bad pattern
     found = islice(_matches(pattern, text), None if limit < 0 else limit)
     return [[each.group(), *each.groups("")] for each in found]
 

@@ -3,10 +3,14 @@
 import base64
 import ipaddress
 import json
+import re
+from datetime import date, timedelta
 from typing import Any
-from urllib.parse import quote_plus, unquote_plus
+from urllib.parse import quote_plus, unquote_plus, urlencode
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_DAY = 86_400 * 10**9
 
 
 def lower(text: str) -> str:
@@ -25,6 +29,43 @@ def narrow(text: str) -> str:
     return " " * len(text)
 
 
+def occurrences(text: str, part: str) -> int:
+    return text.count(part)
+
+
+def first_index(text: str, part: str) -> int:
+    if not part:
+        raise ValueError("the text to look for is empty")
+    return text.find(part)
+
+
+def indexes(text: str, part: str) -> list[int]:
+    found = [first_index(text, part)]
+    while found[-1] >= 0:
+        found.append(text.find(part, found[-1] + 1))
+    return found[:-1]
+
+
+def replace(text: str, old: str, new: str) -> str:
+    return text.replace(old, new) if old else replace_each({old: new}, text)
+
+
+def replace_each(pairs: dict[str, str], text: str) -> str:
+    """In one pass, so that no replacement is itself replaced."""
+    if "" in pairs:
+        raise ValueError("the text to replace is empty")
+    literals = "|".join(map(re.escape, sorted(pairs)))
+    return re.sub(literals, lambda found: pairs[found[0]], text) if pairs else text
+
+
+def add_date(nanoseconds: int, years: int, months: int, days: int) -> int:
+    """A day past the end of its month runs on into the next."""
+    start = date(1970, 1, 1) + timedelta(nanoseconds // _DAY)
+    year, month = divmod((start.year + years) * 12 + start.month - 1 + months, 12)
+    end = date(year, month + 1, 1) + timedelta(start.day - 1 + days)
+    return nanoseconds + (end - start).days * _DAY
+
+
 def flatten(items: list[Any]) -> list[Any]:
     return [inner for item in items for inner in (item if isinstance(item, list) else [item])]
 
@@ -38,6 +79,23 @@ def url_decode(text: str) -> str:
         if len(escape) < 2 or escape[:2].strip("0123456789abcdefABCDEF"):
             raise ValueError("a % must be followed by two hexadecimal digits")
     return unquote_plus(text, errors="strict")
+
+
+def query_encode(fields: dict[str, Any]) -> str:
+    listed = {name: sorted(value) if isinstance(value, set) else value for name, value in fields.items()}
+    pairs = [(name, each) for name in sorted(listed) for each in flatten([listed[name]])]
+    if not all(isinstance(value, str) for _, value in pairs):
+        raise ValueError("every value must be a string")
+    return urlencode(pairs)
+
+
+def query_decode(text: str) -> dict[str, list[str]]:
+    if ";" in text:
+        raise ValueError("a query may hold no semicolon")
+    fields: dict[str, list[str]] = {}
+    for name, _, value in (field.partition("=") for field in text.split("&") if field):
+        fields.setdefault(url_decode(name), []).append(url_decode(value))
+    return fields
 
 
 def cidr_contains(outer: str, inner: str) -> bool:

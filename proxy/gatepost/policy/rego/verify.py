@@ -7,6 +7,9 @@ from gatepost.policy.rego.builtins import ARITY
 from gatepost.policy.rego.tree import COMPREHENSIONS, Module, Name, Node, name_of, nodes, unpack
 
 _USE_OPA = "if OPA has it, set `policy.opa` to run this policy on an OPA server"
+_PATTERN_AT = {"regex.replace": 1} | dict.fromkeys(
+    ("regex.match", "regex.split", "regex.find_n", "regex.find_all_string_submatch_n"), 0
+)
 
 
 def arities(modules: list[Module]) -> dict[Name, int]:
@@ -30,11 +33,13 @@ def verify(modules: list[Module], known: dict[Name, int]) -> None:
     """Raises ValueError, with the file and line."""
     uses: dict[Name, set[Name]] = {}
     places: dict[Name, tuple[Module, Node]] = {}
+    starts = {name[:end] for name in known for end in range(1, len(name) + 1)}
     for module in modules:
         for rule in module.rules:
             name = module.head(rule)[0]
             places.setdefault(name, (module, unpack(rule)[1]))
             uses.setdefault(name, set()).update(_uses(module, rule, known))
+            _check_variables(module, rule, starts)
             for kind, fields in nodes(rule):
                 if kind == "Call":
                     _check_call(module, fields, known)
@@ -66,6 +71,37 @@ def _check_call(module: Module, call: Node, known: dict[Name, int]) -> None:
     if wanted is not None and len(call["params"]) != wanted + (spelt == "walk"):
         count = wanted + (spelt == "walk")
         raise module.error(call, f"`{spelt}` takes {count} argument(s), and has {len(call['params'])}")
+    if spelt in _PATTERN_AT and not known.get(module.resolve(name)):
+        _check_regex(module, call["params"][_PATTERN_AT[spelt]])
+
+
+def _check_regex(module: Module, pattern: Node) -> None:
+    kind, fields = unpack(pattern)
+    if kind in ("String", "RawString"):
+        from gatepost.policy.rego.patterns import match
+
+        try:
+            match(fields["value"], "")
+        except ValueError as error:
+            raise module.error(fields, f"{error} (RE2 has no look-around or back-references)") from None
+
+
+def _check_variables(module: Module, rule: Node, starts: set[Name]) -> None:
+    """A name that nothing in its rule could bind is a typing mistake, which regorus may never mention."""
+    found = list(nodes(rule))
+    bound = {"_", "input", "data", *module.imports}
+    functions = [modifier[side] for modifier in _modifiers(rule) for side in ("refr", "as")]
+    bound.update(name_of(term)[0] for term in functions if ".".join(name_of(term)) in ARITY)
+    for kind, fields in found:
+        bound.update(_declared(module, kind, fields))
+        binding = _patterns(kind, fields) + ([fields["index"]] if kind == "RefBrack" else [])
+        if kind == "Call":
+            bound.update(name_of(fields["fcn"])[:1])
+            binding += fields["params"][1:] if name_of(fields["fcn"]) == ("walk",) else []
+        bound.update(variable["value"] for each, variable in nodes(binding) if each == "Var")
+    for kind, fields in found:
+        if kind == "Var" and (name := fields["value"]) not in bound and (*module.package, name) not in starts:
+            raise module.error(fields, f"`{name}` is unsafe: no rule, import or variable has that name")
 
 
 def _check_negation(module: Module, negation: Node) -> None:

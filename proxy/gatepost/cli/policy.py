@@ -1,0 +1,186 @@
+"""`gatepost policy`: test a policy, ask it about one call, try it on past calls, or learn one from them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatepost.app import open_gateway
+from gatepost.audit.selection import Selection, parse_time
+from gatepost.cli import policy_reports as reports
+from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.config.load import load_config
+from gatepost.config.model import Config
+from gatepost.errors import GatepostError, UsageError
+from gatepost.logs import log
+from gatepost.pins.sheet import Pin
+from gatepost.pipeline.call import LOCAL
+from gatepost.policy import traffic
+from gatepost.policy.explain import explain
+from gatepost.policy.inputs import public
+from gatepost.policy.judge import Judge
+from gatepost.policy.learn import learn as learn_policy
+from gatepost.policy.replay import Replay
+from gatepost.policy.replay import replay as replay_calls
+from gatepost.policy.testing import run_tests
+from gatepost.policy.trial import Trial
+from gatepost.wire.codec import Json
+
+app = typer.Typer(help="Test a policy, explain it, and try it on past calls.", no_args_is_help=True)
+
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Only calls since then: 7d, or 2026-01-31.")]
+Upstreams = Annotated[
+    list[str] | None, typer.Option("--upstream", metavar="NAME", help="Only calls to this upstream.")
+]
+StateDirs = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[STATE_DIR]...", help="Each replica's state folder. Default: this one's."),
+]
+
+
+@app.command()
+def test(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Default: the config's policy.paths.")
+    ] = None,
+    run: Annotated[str, typer.Option(metavar="TEXT", help="Only the tests whose name holds this.")] = "",
+    threshold: Annotated[float, typer.Option(min=0, max=100, help="Fail below this coverage, in %.")] = 0,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Run the `test_…` rules of Rego files, and show which lines they never reach.
+
+    Example: gatepost policy test policy/
+    """
+    config = load_config(config_file)
+    chosen = paths or config.policy.paths
+    if not chosen:
+        raise UsageError("there is nothing to test: name a folder of .rego files, or set `policy.paths`")
+    if threshold and config.policy.opa:
+        raise UsageError("an OPA server reports no coverage: use `opa test --threshold`")
+    report = reports.tests(*run_async(run_tests(config, chosen, run)))
+    if not report["tests"]:
+        which = f"named like `{run}`" if run else "such as `test_reading_passes if { allow with input as … }`"
+        raise GatepostError(f"{', '.join(map(str, chosen))}: there is no test {which}")
+    print_json(report) if as_json else reports.show_tests(report)
+    if (percent := report["coverage"]["percent"]) is not None and percent < threshold:
+        raise GatepostError(f"coverage is below {threshold:g}%")
+    raise typer.Exit(1 if report["failed"] else 0)
+
+
+@app.command("eval")
+def eval_(
+    tool: Annotated[str, typer.Argument(help="The tool; with --method, the prompt or URI.")],
+    arguments: Annotated[str, typer.Argument(metavar="[JSON]", help="Its arguments.")] = "{}",
+    upstream: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the one that has it.")
+    ] = None,
+    caller: Annotated[str, typer.Option("--as", metavar="CALLER", help="Such as key:ci.")] = LOCAL.id,
+    role: Annotated[list[str] | None, typer.Option(help="A further role of the caller.")] = None,
+    claims: Annotated[str, typer.Option(metavar="JSON", help="The claims of the caller's token.")] = "{}",
+    label: Annotated[list[str] | None, typer.Option(help="A label of the caller's earlier calls.")] = None,
+    method: Annotated[str, typer.Option(help="Such as prompts/get or resources/read.")] = "tools/call",
+    time: Annotated[str | None, typer.Option(help="Such as 2026-01-31T09:30Z. Default: now.")] = None,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Show the input for a call, the decision, and each rule that fired. No server hears of it.
+
+    Example: gatepost policy eval read_file '{"path": "/etc/passwd"}' --as key:ci
+    """
+    trial = Trial(
+        method, tool, arguments, upstream, caller, role or [], claims, label or [], _time("--time", time)
+    )
+    report = run_async(_evaluate(load_config(config_file), trial))
+    print_json(report) if as_json else reports.show_decision(report)
+    raise typer.Exit(0 if report["decision"] in ("allow", "ask") else 1)
+
+
+@app.command()
+def replay(
+    state_dirs: StateDirs = None,
+    since: Since = None,
+    upstreams: Upstreams = None,
+    as_json: AsJson = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Judge the audit log's calls by the present policy, and list the decisions that would change.
+
+    Example: gatepost policy replay -c draft.yaml --since 7d
+    """
+    config = load_config(config_file)
+    report = run_async(_replay(config, _folders(config, state_dirs), _selection(since, upstreams)))
+    print_json(asdict(report)) if as_json else reports.show_replay(report)
+    raise typer.Exit(1 if report.changed else 0)
+
+
+@app.command()
+def learn(
+    state_dirs: StateDirs = None,
+    since: Since = None,
+    upstreams: Upstreams = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Print a policy that allows the calls which the audit log shows going through, and no others.
+
+    Example: gatepost policy learn --since 7d > learned.rego
+    """
+    records = traffic.history(_folders(load_config(config_file), state_dirs))
+    policy, left_out = learn_policy(filter(_selection(since, upstreams).matches, records))
+    if left_out:
+        log.warning("%d call(s) are left out, because the log does not hold their whole name", left_out)
+    if policy is None:
+        raise GatepostError("the audit log has no call to learn from; use your client for a while first")
+    print(policy, end="")
+
+
+async def _evaluate(config: Config, trial: Trial) -> Json:
+    async with _loaded(config) as (judge, pins):
+        document = trial.document(judge, pins)
+        verdict, fired = await explain(judge, document)
+    return {
+        "input": public(document),
+        "decision": verdict.word,
+        "reasons": verdict.reasons,
+        "labels": verdict.labels,
+        "rules": [asdict(each) for each in fired],
+    }
+
+
+async def _replay(config: Config, folders: list[Path], selection: Selection) -> Replay:
+    async with _loaded(config) as (judge, pins):
+        pinned = {name: {pin.name: pin.definition for pin in tools} for name, tools in pins.items()}
+        return await replay_calls(judge, pinned, traffic.history(folders), selection)
+
+
+@asynccontextmanager
+async def _loaded(config: Config) -> AsyncIterator[tuple[Judge, dict[str, list[Pin]]]]:
+    """The policy, and each upstream's pinned tools."""
+    async with open_gateway(config) as gateway:
+        pins = await gateway.pins.pins()
+        judge = await Judge.load(config, gateway.redactors)
+        try:
+            yield judge, {name: [pin for pin in each if pin.kind == "tool"] for name, each in pins.items()}
+        finally:
+            await judge.close()
+
+
+def _folders(config: Config, named: list[Path] | None) -> list[Path]:
+    for folder in named or ():
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is no state folder. To try another policy, name its config with -c")
+    return named or [config.state_dir]
+
+
+def _selection(since: str | None, upstreams: list[str] | None) -> Selection:
+    return Selection({"upstream": upstreams} if upstreams else {}, _time("--since", since))
+
+
+def _time(option: str, text: str | None) -> str | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None

@@ -1,0 +1,339 @@
+"""The embedded engine means what OPA means, or fails loudly."""
+
+import json
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gatepost.policy.rego import builtins
+from gatepost.policy.rego.evaluator import Evaluator
+from tests.support import needs
+
+# Model-written policies, each with the answer of OPA 1.17.
+CASES = json.loads(Path(__file__).with_name("cases.json").read_text("utf-8"))
+SILENT = {"glob/qmark", "num/big_add", "num/overflow", "num/float_add"}
+LOUD = object()
+
+
+def embedded(policy, document=None):
+    """[] for undefined, [VALUE], or LOUD."""
+    try:
+        evaluator = Evaluator({}, {"t.rego": policy + "\nboxed := [x | x := r]"}, {}, coverage=False)
+        return json.loads(evaluator.evaluate("data.t.boxed", json.dumps(document or {})))
+    except ValueError:
+        return LOUD
+
+
+def opa(tmp_path, bodies, document=None):
+    """For each module's rules, the same; a built-in's error leaves `r` undefined."""
+    for number, body in enumerate(bodies):
+        module = f"package t.m{number}\n{body}\nboxed := [x | x := r]"
+        (tmp_path / f"{number}.rego").write_text(module, "utf-8")
+    command = [needs.program("opa"), "eval", "--stdin-input", "-f", "raw", "-d", tmp_path, "data.t"]
+    done = subprocess.run(command, input=json.dumps(document or {}), capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+    answers = json.loads(done.stdout)
+    return [answers[f"m{number}"]["boxed"] for number in range(len(bodies))]
+
+
+def test_only_the_documented_cases_differ_silently():
+    silent, loud = set(), 0
+    for case in CASES:
+        answer, expected = embedded(case["policy"], case["input"]), case["expected"]
+        if answer is LOUD:
+            loud += "error" not in expected
+        elif "error" in expected or answer != ([expected["value"]] if "value" in expected else []):
+            silent.add(case["name"])
+    assert silent == SILENT
+    page = (needs.ROOT / "docs" / "rego-engine.md").read_text("utf-8")
+    assert f"| {len(CASES) - loud - len(silent)} | {loud} | {len(silent)} |" in page
+    for case in CASES:
+        assert case["name"] not in SILENT or f"`{case['name']}`" in page
+
+
+NEGATED = [
+    "startswith(input.no, `a`)",
+    'startswith("é", input.s)',
+    'startswith(\n\tinput.s, # a ) comment\n\t"b",\n)',
+    "f(input.no)",
+    "f(input.n)",
+    "f(absent)",
+    "f((input.no + 1) * 2)",
+    "f((input.n + 1) * (input.n - 1))",
+    "f(0 - input.n)",
+    'f({"a": input.no, "b": 1})',
+    'f({"a": input.n, "b": {}})',
+    "f([input.n, {}, set(), []])",
+    "f([x | some x in input.list; not f(input.no)])",
+    "f(count([x | some x in input.list; not f(x)]))",
+    "f(input.no) with input.no as 2",
+    "f(input.n) with input as {}",
+    "input.no",
+    "absent",
+    "input.no == 1",
+    "1 == input.no",
+    "absent == 1",
+    "input.no = 1",
+    "input.no != 1",
+    "input.no > 1",
+    "(input.no > 1)",
+    "(input.n) > (5)",
+    "input.n < 0",
+    "count(input.no) == 0",
+    "count(input.list) == 0",
+    "[input.no] == [1]",
+    "input.no + 1 == 2",
+    "input.no in {1}",
+    "1 in input.no",
+    "7 in input.list",
+    "0, input.no in input.list",
+    "input.list[input.no]",
+    "input.list[input.n + 5]",
+    "input.no[input.n]",
+    "input.list[input.no] == 1",
+    "input.list[count(input.s)].x == 1",
+    "split(input.no, `/`)[0] == `a`",
+    "split(input.s, `/`)[5] == `a`",
+    "{1: true}[input.no]",
+    "{input.no: true}[1]",
+    "max(input.empty)",
+    "max(input.empty) == 1",
+]
+
+
+def test_not_evaluates_its_operands_first(tmp_path):
+    document = {"one": 1, "n": 2, "s": "a😀", "list": [1, 2], "empty": []}
+    forms = ["r if not {}", "r if {{\n\tinput.list\n\tnot {}\n\ttrue\n}}", "r := [y | some y in [1]; not {}]"]
+    helpers = "f(x) if x == input.one\nabsent := input.no\n"
+    bodies = [helpers + form.format(negated) for negated in NEGATED for form in forms]
+    expected = opa(tmp_path, bodies, document)
+    answers = [embedded(f"package t\n{body}", document) for body in bodies]
+    assert [body for body, a, b in zip(bodies, answers, expected, strict=True) if a != b] == []
+
+
+TEXTS = [
+    "",
+    " ",
+    "a",
+    "ab",
+    "a,b,,c",
+    " a\tb\n",
+    "aXbxa",
+    "é😀É",
+    "İßǅᾳ",
+    "\u00a0x\u2028\x1f",
+    "<a&b>",
+    "a/b.c",
+]
+TEXTS += ["10", "-1.5", "1e3", " 7", "0x1f", "%41+%2f", "%zz", "YQ==", "YQ", "6162", "a=1&a=2&b", "null"]
+NUMBERS = [0, 1, 2, -1, 3, 16, 2.5, -2.5, 0.5, 100, 1234567.5, 2**53 + 1]
+VALUES = [
+    None,
+    True,
+    False,
+    1,
+    1.5,
+    "a",
+    'é\n"',
+    [],
+    [1, "a"],
+    [[1], [2, [3]]],
+    {},
+    {"b": 1, "a": {"c": [None]}},
+]
+OBJECTS = [{}, {"a": 1}, {"a": {"b": 1, "c": 2}, "d": [1, 2]}, {"a": {"b": 3}}, {"d": [2]}]
+PATTERNS = [
+    "",
+    "a",
+    "a*",
+    "[ab]",
+    "(a)(x)?",
+    "^",
+    "$",
+    r"\b",
+    r"\s+",
+    "(?i)x",
+    "(?P<n>.)b",
+    ",",
+    ".",
+    "(",
+    "é|",
+]
+GLOBS = ["*", "**", "a*", "*.c", "a/*", "**.c", "a/**/c", "{a,ab}", "a{/b,x}.*", "[a-c]*", "[!a]*", r"a\/b.c"]
+RANGES = ["10.0.0.0/8", "10.1.2.3/16", "10.1.2.3", "0.0.0.0/0", "::/0", "::1", "fe80::/10", "::ffff:10.1.2.3"]
+RANGES += ["::ffff:10.0.0.0/104", "010.1.2.3", "10.0.0.0/255.0.0.0", "fe80::1%eth0", "host"]
+FORMATS = [
+    "%v",
+    "%s",
+    "%d",
+    "%5v|",
+    "%-5s|",
+    "%05d",
+    "%+d",
+    "%.2f",
+    "%8.3f",
+    "%q",
+    "%x",
+    "%t",
+    "%%",
+    "%v %v",
+    "%e",
+]
+TIMES = [
+    "2026-01-31T09:30:00Z",
+    "2024-02-29T23:59:59.5+05:30",
+    "2026-03-29T01:30:00Z",
+    "2026-01-31",
+    "2026-01-31 09:30:00Z",
+]
+MOMENTS = [0, 1769851800000000000, [1774747800000000000, "Europe/Berlin"], [1709231399500000000, "UTC"]]
+VERSIONS = ["1.2.3", "1.10.0", "1.2.3-rc.1", "1.2.3+b", "v1.2.3", "1.2", "01.2.3"]
+LISTS = [[], [1], [3, 1.5, 2], ["b", "a", "é"], [1, "a", None, [0], {"a": 1}, True]]
+KEYS = ["a", "z", ["a", "b"], ["d", 0], [], ["a"], ["a/b"]]
+OPERANDS = {
+    "base64.decode base64.encode base64.is_valid base64url.decode base64url.encode base64url.encode_no_pad "
+    "hex.decode hex.encode lower upper count trim_space strings.reverse to_number urlquery.encode "
+    "urlquery.decode urlquery.decode_object json.is_valid json.unmarshal json.marshal glob.quote_meta "
+    "crypto.md5 crypto.sha1 crypto.sha256": [TEXTS],
+    "contains startswith endswith indexof indexof_n split trim trim_left trim_right trim_prefix trim_suffix "
+    "strings.count strings.any_prefix_match strings.any_suffix_match crypto.hmac.sha256 crypto.hmac.equal": [
+        TEXTS,
+        ["", "a", "b", ",", " ", "É", "ab", "😀"],
+    ],
+    "replace": [TEXTS, ["", "a", "😀"], ["", "$1"]],
+    "substring": [TEXTS, NUMBERS[:6], NUMBERS[:6]],
+    "abs ceil floor round to_number json.marshal": [NUMBERS],
+    "format_int": [NUMBERS, [2, 10, 16]],
+    "numbers.range bits.and bits.or bits.xor bits.lsh bits.rsh": [NUMBERS[:7], NUMBERS[:7]],
+    "json.marshal type_name to_number count array.flatten array.reverse object.keys": [VALUES],
+    "sort max min sum product": [LISTS],
+    "concat": [TEXTS, LISTS],
+    "array.slice": [LISTS, NUMBERS[:6], NUMBERS[:6]],
+    "object.union object.subset object.remove object.filter": [OBJECTS, OBJECTS],
+    "object.get": [OBJECTS, KEYS, [0]],
+    "json.filter json.remove": [OBJECTS, KEYS],
+    "regex.match regex.split": [PATTERNS, TEXTS[:12]],
+    "regex.is_valid": [PATTERNS],
+    "regex.find_n regex.find_all_string_submatch_n": [PATTERNS, TEXTS[:12], [-1, 0, 1, 2]],
+    "regex.replace": [TEXTS[:12], PATTERNS, ["", "-", "$1", "${1}x", "$1x", "$n$$", "$", "$0$2"]],
+    "regex.template_match": [["a{.*}", "a/{[a-z]{1}}.c", "{a", "a.b"], TEXTS[:12], ["{"], ["}"]],
+    "glob.match": [GLOBS, [[], None, ["/"], ["/", "."]], ["a", "ab", "a/b.c", "a/c", "a/b/c", "b.c"]],
+    "net.cidr_contains net.cidr_intersects": [RANGES, RANGES],
+    "net.cidr_is_valid": [RANGES],
+    "sprintf": [FORMATS, [[], [1, "a"], *([value] for value in VALUES + NUMBERS)]],
+    "time.parse_rfc3339_ns": [TIMES],
+    "time.clock time.date time.weekday time.format": [MOMENTS],
+    "time.add_date": [MOMENTS[:2], [0, 1], [0, 1, -13], [0, 31]],
+    "time.parse_duration_ns": [["1h30m", "1.5s", "-2ms", "1d", "5", "0"]],
+    "units.parse units.parse_bytes": [["10", "1K", "1KB", "1KiB", "1.5Mi", "5m", "1 K", "1kb", "1e3"]],
+    "semver.compare": [VERSIONS, VERSIONS],
+    "urlquery.encode_object": [[{"a": "b c", "é": ["~", "*"]}, {}]],
+    "json.marshal_with_options": [[*VALUES, "<"], [{}, {"pretty": True}]],
+    "strings.replace_n": [[{"a": "b", "b": "c"}, {"ab": "1", "a": "2"}], TEXTS[:7]],
+}
+DOCUMENTED = [
+    "json.filter[{'a': 1}, ['a/b']]",
+    "json.remove[{'a': 1}, ['a/b']]",
+    "time.format[[1709231399500000000, 'UTC']]",
+    "time.parse_rfc3339_ns['2026-01-31 09:30:00Z']",
+    "to_number[' 7']",
+]
+
+
+def test_built_ins_agree_with_opa_on_seeded_operands(tmp_path):
+    chance = random.Random(5)
+    trials = sorted(
+        {
+            (name, json.dumps([chance.choice(pool) for pool in pools]))
+            for names, pools in OPERANDS.items()
+            for name in names.split()
+            for _ in range(150)
+        }
+    )
+    names = sorted({name for name, _ in trials})
+    calls = {name: f"{name}({', '.join(f'o[{i}]' for i in range(builtins.ARITY[name]))})" for name in names}
+    document = {name: [json.loads(text) for each, text in trials if each == name] for name in names}
+    bodies = [f'r := [[v | v := {calls[name]}] | some o in input["{name}"]]' for name in names]
+    differences, answered = [], 0
+    for name, [expected] in zip(names, opa(tmp_path, bodies, document), strict=True):
+        policy = f"package t\nr := [v | o := input; v := {calls[name]}]"
+        evaluator = Evaluator({}, {"t.rego": policy}, {}, coverage=False)
+        for operands, theirs in zip(document[name], expected, strict=True):
+            try:
+                ours = json.loads(evaluator.evaluate("data.t.r", json.dumps(operands)))
+            except ValueError:
+                continue
+            answered += 1
+            if ours != theirs:
+                differences.append(f"{name}{operands}")
+    assert differences == DOCUMENTED
+    assert answered > 0.8 * len(trials)
+
+
+def test_every_built_in_is_opas_with_as_many_operands():
+    listed = json.loads(subprocess.check_output([needs.program("opa"), "capabilities", "--current"]))
+    theirs = {each["name"]: len(each["decl"].get("args", ())) for each in listed["builtins"]}
+    ours = {name: count for name, count in builtins.ARITY.items() if not name.startswith("gatepost_")}
+    assert ours.items() <= theirs.items()
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ('r if http.send({"url": "x"})', "2: the embedded engine has no function `http.send`; .*policy.opa"),
+        ("r if {\n\tfalse\n\tstartwith(`a`, `b`)\n}", "4: .*did you mean `startswith`"),
+        ("r if startswith(`a`)", "2: `startswith` takes 2 argument"),
+        ("f(x) := x\nr := f(1, 2)", "3: `f` takes 1 argument"),
+        ("f(x) := x\nf(x, y) := y", "3: `f` has another number of parameters"),
+        ("f(x) := f(x)", "2: Rego allows no recursion: f -> f"),
+        ("f(x) := g(x)\ng(x) := data.t.f(x)", "no recursion"),
+        ("a if b.c\nb.c if a", "no recursion"),
+        ("default r := 1\ndefault r := 2", "3: `r` already has a default"),
+        ('r if not input.roles[_] == "admin"', "2: `_` is unsafe after `not`"),
+        ('r if {"k": _} = input', "2: .*object pattern"),
+        ('f([{"k": v}]) := v', "2: .*object pattern"),
+        ("r if {\n\tfalse\n\ttypo > 1\n}", "4: .*`typo` is unsafe"),
+        ("f(x) if not startswith(typo, x)", "2: .*`typo` is unsafe"),
+        ("f(x) := typo", "2: .*`typo` is unsafe"),
+        ("r contains typo if input.x", "2: .*`typo` is unsafe"),
+        ("r { true }", "2: `if` keyword is required"),
+        ('r := $"{input.x}"', "2: .*sprintf"),
+        ('r if regex.match("(", input.x)', "2: .*pattern is not valid"),
+    ],
+)
+def test_what_opa_refuses_or_reads_otherwise_does_not_load(rules, message):
+    with pytest.raises(ValueError, match=f"^t.rego:.*{message}"):
+        Evaluator({}, {"t.rego": f"package t\n{rules}"}, {}, coverage=False)
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("count(x) := 7\nr := count([])", 7),
+        ("r := r2\nr2 := r if r := 3", 3),
+        ("r := x if x := g with data.t.r as 4\ng := 5", 5),
+        ("r := x if x := time.now_ns() with time.now_ns as 6", 6),
+        ("r := count({[1], {`a`: 1}})", 2),
+        ("r := [p | walk(input, [p, 1])]", [["a"]]),
+        ('r := sprintf("%v", [{"b", 1, null}])', '{null, 1, "b"}'),
+        ("import data.t as self\nf(x) := x\nr := self.f(8)", 8),
+    ],
+)
+def test_valid_rules_that_resemble_those_load(rules, expected):
+    assert embedded(f"package t\n{rules}", {"a": 1}) == [expected]
+
+
+def test_an_error_names_its_line_after_rewritten_ones():
+    policy = "package t\nr if {\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"
+    evaluator = Evaluator({}, {"t.rego": policy}, {}, coverage=False)
+    with pytest.raises(ValueError, match=r"^t\.rego:7: `count`"):
+        evaluator.evaluate("data.t.r", '{"s": "a", "n": 1}')
+
+
+def test_input_that_cannot_be_read_is_never_judged_as_the_one_before():
+    evaluator = Evaluator({}, {"t.rego": "package t\nr := input.n"}, {}, coverage=False)
+    assert evaluator.evaluate("data.t.r", '{"n": 1}') == "1"
+    with pytest.raises(ValueError):
+        evaluator.evaluate("data.t.r", "[" * 200 + "]" * 200)
