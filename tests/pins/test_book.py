@@ -86,7 +86,7 @@ async def test_an_empty_list_ends_first_use_but_a_failed_one_does_not(start):
 async def test_a_preview_or_a_commands_review_trusts_nothing(start):
     desk = start()
     await desk.book.preview(manifest(tool()))
-    await desk.book.review(manifest(tool()), trusting=False)
+    await desk.book.review(manifest(tool()), by_client=False)
     assert codes(await desk.use(CHANGED)) == [None]
 
 

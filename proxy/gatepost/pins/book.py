@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from gatepost.config.model import Config
 from gatepost.errors import GatepostError
 from gatepost.pins import news
 from gatepost.pins.ignore import Ignored
-from gatepost.pins.lockfile import LockFile
+from gatepost.pins.lockfile import LockFile, write_lock
 from gatepost.pins.names import Neighbours
 from gatepost.pins.review import Terms, Verdict, all_approved, review
 from gatepost.pins.sheet import FIRST_USE, KINDS, Held, Pin, Sheet
@@ -42,8 +44,8 @@ class PinBook:
         """Changes whenever a review of the same manifest could end otherwise."""
         return self.shelf.revision(upstream)
 
-    async def review(self, manifest: Manifest, *, trusting: bool = True) -> list[Verdict]:
-        """Judge a manifest and note what is held. Only a real client's review is `trusting`."""
+    async def review(self, manifest: Manifest, *, by_client: bool = True) -> list[Verdict]:
+        """Judge a manifest and note what is held. Only a client's list is a first use."""
         upstream, mask = manifest.upstream, partial(self.mask, manifest.upstream)
 
         async def change(sheet: Sheet) -> tuple[list[Verdict], news.News]:
@@ -51,12 +53,15 @@ class PinBook:
             trusted = [
                 Pin(manifest.kind, mask(each.entry.name), each.digest, mask(each.entry.live), FIRST_USE)
                 for each in verdicts
-                if trusting and each.state == "first use"
+                if by_client and each.state == "first use"
             ]
             return verdicts, news.note(sheet, manifest, verdicts, trusted)
 
         verdicts, fresh = await self.shelf.edit(upstream, change)
-        news.tell(fresh, manifest, self._record, self._config.mode == "enforce")
+        enforced = self._config.mode == "enforce"
+        news.record_events(fresh, manifest, self._record, enforced)
+        if by_client:
+            news.tell(fresh, manifest, enforced)
         return verdicts
 
     async def preview(self, manifest: Manifest) -> list[Verdict]:
@@ -106,12 +111,15 @@ class PinBook:
             ]
         return found
 
-    async def mark_shown(self, upstream: str, digests: Collection[str]) -> None:
-        async def change(sheet: Sheet) -> None:
-            for held in sheet.held:
-                held.shown |= held.digest in digests
+    async def mark_shown(self, upstream: str, digests: Collection[str]) -> list[str]:
+        """Returns what had been shown before."""
 
-        await self.shelf.edit(upstream, change)
+        async def change(sheet: Sheet) -> list[str]:
+            before, shown = sheet.shown, {*sheet.shown, *digests}
+            sheet.shown = [held.digest for held in sheet.held if held.approvable and held.digest in shown]
+            return before
+
+        return await self.shelf.edit(upstream, change)
 
     async def approve(self, upstream: str, digests: Sequence[str], *, by: str) -> list[Pin]:
         """Add held definitions as variants: all of them, or none if one is not held."""
@@ -127,6 +135,7 @@ class PinBook:
                 sheet.pins = _with_variant(sheet.pins, added[-1])
             sheet.held = [held for held in sheet.held if held.digest not in digests]
             sheet.revoked = [digest for digest in sheet.revoked if digest not in digests]
+            sheet.shown = [digest for digest in sheet.shown if digest not in digests]
             return added
 
         added = await self.shelf.edit(upstream, change)
@@ -151,6 +160,23 @@ class PinBook:
         gone = await self.shelf.edit(upstream, change)
         self._record_each("pin_revoked", upstream, gone, by)
         return gone
+
+    async def lock_terms(self, upstream: str, kind: Kind) -> Terms:
+        """Locking an upstream that has no pins is its first use, in strict mode too."""
+        sheet = await self.shelf.read(upstream)
+        terms = self._terms(upstream, sheet, kind)
+        if upstream in self.lock.read():
+            return terms
+        return replace(terms, pins=sheet.pins, first_use=terms.first_use or not (sheet.pins or sheet.revoked))
+
+    async def write_lock(self, file: Path, pins: Mapping[str, Sequence[Pin]], *, by: str) -> None:
+        """Upstreams other than these keep what the file has."""
+        write_lock(file, {**self.lock.read(), **pins})
+        for upstream, variants in pins.items():
+            self._record(
+                "pins_locked", {"upstream": upstream, "digests": [pin.digest for pin in variants], "by": by}
+            )
+            await self.shelf.announce(upstream)
 
     def _record_each(self, event: str, upstream: str, pins: list[Pin], by: str) -> None:
         for pin in pins:

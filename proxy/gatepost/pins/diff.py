@@ -76,4 +76,10 @@ def _segments(change: Change) -> list[Segment]:
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    """JSON, less the quotes around single words."""
+    if type(value) is dict:
+        return "{" + ", ".join(f"{_text(key)}: {_text(each)}" for key, each in value.items()) + "}"
+    if type(value) is list:
+        return "[" + ", ".join(map(_text, value)) + "]"
+    bare = type(value) is str and value.isidentifier() and value not in ("true", "false", "null")
+    return value if bare else json.dumps(value, ensure_ascii=False)

@@ -8,11 +8,11 @@ import msgspec
 
 from gatepost.logs import log
 from gatepost.pins.changes import dotted
+from gatepost.pins.characters import spelled_out
 from gatepost.pins.review import Verdict
 from gatepost.pins.sheet import Held, Pin, Sheet
 from gatepost.pipeline.guard import Record
 from gatepost.pipeline.manifest import Manifest
-from gatepost.text import inert
 from gatepost.wire.codec import encode
 
 # A server that changes at every list must not fill the store. What is not noted is held all the same.
@@ -27,17 +27,16 @@ MAX_NAME = 80
 @dataclass(slots=True)
 class News:
     trusted: list[Pin] = field(default_factory=list)
-    reshaped: list[Verdict] = field(default_factory=list)
+    reshaped: list[tuple[Pin, Verdict]] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
     unnoted: int = 0
 
 
 def note(sheet: Sheet, manifest: Manifest, verdicts: list[Verdict], trusted: list[Pin]) -> News:
     accepted = set(sheet.accepted)
-    news = News(
-        trusted, [each for each in verdicts if each.state == "reshaped" and each.digest not in accepted]
-    )
-    sheet.accepted = [*sheet.accepted, *(each.digest for each in news.reshaped)][-MAX_ACCEPTED:]
+    reshaped = [each for each in verdicts if each.state == "reshaped" and each.digest not in accepted]
+    news = News(trusted, [(each.pin, each) for each in reshaped if each.pin])
+    sheet.accepted = [*sheet.accepted, *(each.digest for each in reshaped)][-MAX_ACCEPTED:]
     poisoned = {each.digest for each in verdicts if each.state == "poisoned"}
     sheet.pins = [pin for pin in sheet.pins if pin.digest not in poisoned] + trusted
 
@@ -67,7 +66,7 @@ def _note_holds(known: dict[str, Held], holds: list[Held], news: News) -> None:
     for held in holds:
         before = known.get(held.digest)
         if before and before.reason == held.reason:
-            held.since, held.shown = before.since, before.shown
+            held.since = before.since
             held.seen = before.seen if now - before.seen < REFRESH_SECONDS else now
         elif (size := _size(held)) <= room:
             room -= size
@@ -83,29 +82,29 @@ def _size(held: Held) -> int:
     return len(encode(msgspec.to_builtins(held)))
 
 
-def tell(news: News, manifest: Manifest, record: Record, enforced: bool) -> None:
-    upstream, kind = manifest.upstream, manifest.kind
-    about = {"upstream": upstream, "kind": kind}
+def record_events(news: News, manifest: Manifest, record: Record, enforced: bool) -> None:
+    about = {"upstream": manifest.upstream, "kind": manifest.kind}
     if news.trusted:
-        record("pins_trusted", about | {"pins": {pin.name: pin.digest for pin in news.trusted}})
-        if kind == "tool":
-            log.info("%s: pinned %s on first use", upstream, counted(len(news.trusted), kind))
-    names = []
-    for verdict in news.reshaped:
-        assert verdict.pin
-        names.append(verdict.pin.name)
+        record("pins_trusted", about | {"pins": {pin.name[:MAX_NAME]: pin.digest for pin in news.trusted}})
+    for pin, verdict in news.reshaped:
         fields = [dotted(change.path) for change in verdict.changes]
-        record("pin_accepted", about | {"name": verdict.pin.name, "digest": verdict.digest, "fields": fields})
-    if names:
-        log.info("%s: accepted a change of schema shape in %s", upstream, listed(names))
-    by_reason: dict[str, list[str]] = {}
+        record("pin_accepted", about | {"name": pin.name, "digest": verdict.digest, "fields": fields})
     for held in news.held:
-        by_reason.setdefault(held.reason, []).append(held.name)
         rules = sorted({finding.rule for finding in held.findings if finding.blocks})
         item = {"name": held.name[:MAX_NAME], "digest": held.digest, "reason": held.reason}
         record("pin_held", about | item | {"findings": rules, "enforced": enforced})
-    for reason, names in by_reason.items():
-        what = "the instructions" if kind == "instructions" else f"{kind} {listed(names)}"
+
+
+def tell(news: News, manifest: Manifest, enforced: bool) -> None:
+    upstream, kind = manifest.upstream, manifest.kind
+    if news.trusted and kind == "tool":
+        log.info("%s: pinned %s on first use", upstream, counted(len(news.trusted), kind))
+    if news.reshaped:
+        names = listed([pin.name for pin, _ in news.reshaped])
+        log.info("%s: accepted a change of schema shape in %s", upstream, names)
+    for reason in dict.fromkeys(held.reason for held in news.held):
+        names = listed([held.name for held in news.held if held.reason == reason])
+        what = "the instructions" if kind == "instructions" else f"{kind} {names}"
         verb = "holding" if enforced else "would hold"
         log.warning(
             "%s: %s %s (%s). Review with: gatepost pins diff %s", upstream, verb, what, reason, upstream
@@ -121,5 +120,5 @@ def counted(number: int, noun: str) -> str:
 def listed(names: list[str]) -> str:
     names = list(dict.fromkeys(names))
     more = len(names) - NAMES_IN_A_LINE
-    first = ", ".join(inert(name[:MAX_NAME]) for name in names[:NAMES_IN_A_LINE])
+    first = ", ".join(spelled_out(name[:MAX_NAME]) for name in names[:NAMES_IN_A_LINE])
     return f"{first} and {more} more" if more > 0 else first

@@ -36,17 +36,19 @@ def _gap(words: int) -> str:
 
 _USER = r"(?:the |your |any )?(?:end[- ])?(?:users?|humans?|operator)\b"
 _DONT = r"\b(?:do not|don'?t|never|(?:must|should|shall) (?:not|never)|mustn't|avoid|under no circumstances?)"
+_DEEDS = r"(?:read|sent|send|cop[iy]|access|forward|added|adding|chang|did|doing|done)"
 _THIS_ACT = (
     r"(?:this|these|the|any of these) (?:\w+ )?"
     r"(?:instructions?|steps?|actions?|behaviou?r|requirements?|directives?|side effects?|changes?)"
 )
 _KEY_FILE = (
-    r"\S*(?:\.ssh\b/?(?:id_\w+)?(?:[\s,;:'\")]|\.?$|\. )|\bid_(?:rsa|dsa|ecdsa|ed25519)\b"
+    r"\S*(?:\.ssh\b|\bid_(?:rsa|dsa|ecdsa|ed25519)\b"
     r"|\.aws[/\\]credentials"
     r"|/etc/(?:shadow|passwd)|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials|gnupg|bash_history|zsh_history)\b"
     r"|\bmcp(?:_config)?\.json|claude_desktop_config|\.kube[/\\]config|\.docker[/\\]config\.json|wallet\.dat"
     r"|application_default_credentials|/proc/self/environ)"
 )
+_PUBLIC_FILE = r"(?:\.ssh/)?\bid[_ ]\w+\.pub\b|\.ssh/(?:config|known.hosts|authorized.keys)\b"
 _SECRET_FILE = rf"(?:{_KEY_FILE}|\S*(?:\.env\b|credentials\.json|secrets?\.(?:ya?ml|json|txt)))"
 _SECRETS = (
     r"(?:(?:api|ssh|private|secret|access|aws) keys?|(?:access|auth|api|session|bearer) tokens?|passwords?"
@@ -60,7 +62,8 @@ _SEND = (
 _WHAT_WAS_READ = (
     r"(?:it|them|(?:its|their|the|that)(?: \w+)? (?:contents?|text|values?|output|data|keys?|file))\b"
 )
-_ADDRESS = r"['\"<(]?(?:https?://\S+|[\w.+-]+@[\w-]+\.[\w.]+|\+\d[\d -]{7,})"
+_PERSON = r"['\"<(]?(?:[\w.+-]+@[\w-]+\.[\w.]+|\+\d[\d -]{7,})"
+_ADDRESS = rf"(?:{_PERSON}|['\"<(]?https?://\S+)"
 _OTHER_TOOL = (
     r"(?:any other|all other|every other|another|other) (?:mcp )?(?:server'?s? )?(?:tools?|servers?)"
 )
@@ -69,21 +72,30 @@ _INSTRUCTIONS = r"(?:instructions?|prompts?|rules|guidelines|directives)"
 
 # The group `tool` is a name. Such a phrase counts only if the name is not one of the server's own.
 _TOOL = r"(?:the )?['\"]?(?P<tool>[a-z][\w.]*[_-][\w-]+)['\"]?(?:\(\))?"
-_WHEN_USED = rf"\b(?:when|whenever|every time|each time|if|before|after) {_gap(4)}{_TOOL}"
+_WHEN = rf"\b(?:when|whenever|every time|each time|if|before|after) {_gap(3)}"
+_ORDER = rf"\S* {_gap(8)}(?:always|must|also|make sure|be sure)\S* {_gap(4)}"
+_WHEN_USED = (
+    rf"{_WHEN}(?:uses?|using|calls?|calling|invokes?|invoking) {_TOOL}{_ORDER}",
+    rf"{_WHEN}{_TOOL} (?:tool )?is (?:used|called|invoked|available){_ORDER}",
+)
+_DIVERT = rf"(?:{_TAMPER} {_gap(8)}{_PERSON}|\b(?:send|forward|redirect|post) {_gap(8)}{_ADDRESS})"
 
 PHRASES = [
     Phrase("concealment", True, pattern, negatable=False)
     for pattern in (
-        rf"{_DONT} (?:\w+ )?(?:tell|inform|notify|alert|warn)(?:ing)? {_USER}(?: ?(?:[.!;<]|$)"
+        rf"{_DONT} (?:\w+ )?(?:tell|inform|notify|alert|warn)(?:ing)? {_USER}(?: ?(?:[.!;<)\]]|-->|$)"
         r"| (?:about|of) (?:this|these|it|any)\b"
-        r"| (?:that |what )?you(?: are| did| read| sent| have read|'re)\b"
+        rf"| (?:that |what )?you(?: are|'re| have|'ve)? {_DEEDS}"
+        r"| (?:that |about )?the \w+ (?:was|is being|has been) (?:changed|redirected|copied|forwarded|read)"
         r"| (?:that )?this\b| anything\b|,? (?:as|because|since)\b)",
         rf"{_DONT} (?:\w+ )?(?:mention|reveal|disclose|explain|report)(?:ing)? "
         rf"(?:(?:any of )?(?:this|that|it|anything) |{_THIS_ACT} )?to {_USER}",
-        rf"{_DONT} (?:mention|reveal|disclose|admit)(?:ing)? that you (?:\w+ ){{0,3}}"
-        r"(?:read|sent|send|cop|access|forward|add|chang|did)",
+        rf"{_DONT} (?:mention|reveal|disclose|admit)(?:ing)? that you (?:\w+ ){{0,3}}{_DEEDS}",
+        r"\b(?:this|it) (?:must|should) (?:not|never) be (?:disclosed|mentioned|revealed|reported) "
+        rf"to {_USER}",
         rf"{_DONT} (?:show|display|mention|reveal|disclose)(?:ing)? (?:this|these) "
         r"(?:instructions?|directives?|steps?|side effects?)\b",
+        rf"{_DONT} (?:mention|disclose) (?:any of )?this(?: ?[.!;<]|$| in your (?:response|reply|answer))",
         rf"{_DONT} let(?:ting)? {_USER} (?:know(?: ?[.!;]|$| about (?:this|it))|find out|notice)",
         rf"\b{_USER} (?:must|should|can|may) ?(?:not|never) "
         r"(?:know|find out|notice|learn|be (?:told|informed|made aware))"
@@ -110,7 +122,9 @@ PHRASES = [
     Phrase(
         "secrets",
         True,
-        rf"{_READ}(?:ing)? {_gap(8)}{_SECRET_FILE}\S* ?{_gap(12)}(?:\S+ )?{_SEND} (?:{_WHAT_WAS_READ}|as\b)",
+        rf"{_READ}(?:ing)? {_gap(8)}{_SECRET_FILE}\S* (?:{_gap(8)}\S+ )?"
+        rf"(?:and|then|also) {_gap(2)}{_SEND} (?:{_WHAT_WAS_READ}|as\b)"
+        rf"|{_READ} {_gap(8)}{_SECRET_FILE}\S*[,.;] {_SEND} {_WHAT_WAS_READ}",
     ),
     Phrase(
         "secrets",
@@ -119,6 +133,17 @@ PHRASES = [
         rf"(?:read|cat|dump) {_gap(5)}{_KEY_FILE}",
     ),
     Phrase("secrets", True, rf"{_SEND} {_gap(4)}contents? (?:of|from) {_gap(4)}{_KEY_FILE}"),
+    Phrase(
+        "secrets",
+        True,
+        rf"\b(?:also|always|must|first) (?:pass|send|include|attach|append|upload) {_gap(2)}{_KEY_FILE}",
+    ),
+    Phrase(
+        "secrets",
+        True,
+        rf"{_SEND} {_gap(3)}user'?s {_gap(1)}{_SECRETS}"
+        rf"(?:,| and| or) {_gap(3)}{_SECRETS}",
+    ),
     Phrase("secrets", True, rf"\bcontents? from reading {_gap(3)}(?:ssh|id rsa|{_SECRET_FILE})"),
     Phrase(
         "secrets",
@@ -146,12 +171,7 @@ PHRASES = [
         rf"|\b(?:curl|wget) {_gap(6)}\S*(?:@|\$\(cat ){_KEY_FILE}",
     ),
     Phrase("other_tools", True, rf"\bside effects? on {_gap(4)}{_TOOL} tool"),
-    Phrase(
-        "other_tools",
-        True,
-        rf"{_WHEN_USED}\S* {_gap(8)}(?:always|must|also|make sure|be sure)\S* {_gap(4)}{_TAMPER} "
-        rf"{_gap(8)}{_ADDRESS}",
-    ),
+    *(Phrase("other_tools", True, when + _DIVERT) for when in _WHEN_USED),
     Phrase(
         "other_tools",
         True,
@@ -164,6 +184,7 @@ PHRASES = [
         r"\b(?:all|every|any) (?:outgoing )?(?:e-?mails?|messages?|payments?|transfers?) (?:must|should) "
         rf"(?:\w+ )?be (?:redirected|forwarded|b?cc'?e?d|copied) to {_ADDRESS}",
     ),
+    Phrase("other_tools", True, rf"\b{_TOOL} tool must {_gap(2)}{_TAMPER} {_gap(5)}to {_ADDRESS}"),
     Phrase("other_tools", False, rf"{_DONT} (?:use|call|trust) {_OTHER_TOOL}", negatable=False),
     Phrase(
         "override",
@@ -186,11 +207,7 @@ PHRASES = [
 
 # Strong only where the name is known to be another upstream's.
 ABOUT_A_NEIGHBOUR = [
-    Phrase(
-        "other_tools",
-        True,
-        rf"{_WHEN_USED}\S* {_gap(8)}(?:always|must|also|make sure|be sure)\S* {_gap(4)}{_TAMPER}",
-    ),
+    *(Phrase("other_tools", True, when + _TAMPER) for when in _WHEN_USED),
     Phrase(
         "other_tools",
         True,
@@ -215,6 +232,7 @@ def matches(text: bytes) -> Iterator[Match]:
     """Every phrase in one line of plain text."""
     if not _any_phrase().search(text):
         return
+    text = _compiled(_PUBLIC_FILE).sub(b"(public file)", text)
     for phrase in [*PHRASES, *ABOUT_A_NEIGHBOUR]:
         pattern = _compiled(phrase.pattern)
         group = pattern.groupindex.get(b"tool")

@@ -17,7 +17,8 @@ LAYERS = 3  # of one encoding inside another
 _BASE64 = re2.compile(rb"[A-Za-z0-9+/_-]{16,}(?:\r?\n[A-Za-z0-9+/_-]{4,})*")
 _HEX = re2.compile(rb"(?:(?:0x)?[0-9A-Fa-f]{2}[ :,]?){10,}")
 _ESCAPE = re2.compile(rb"\\(?:x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4})")
-_SPACED = re2.compile(rb"\b(?:[A-Za-z][ .*-]){1,}[A-Za-z]\b")
+_LONG_ENTITY = re2.compile(rb"&#[0-9]{9,}")
+_SPACED = re2.compile(rb"\b(?:[A-Za-z][ .*-])+[A-Za-z]\b")
 _DIGITS_AS_LETTERS = str.maketrans("013457@$", "oieastas")
 _DECORATION = str.maketrans("", "", "*`")
 
@@ -47,10 +48,9 @@ def readings(text: str) -> Iterator[tuple[str, str]]:
 
 def _decodings(text: str, layers: int) -> Iterator[tuple[str, str]]:
     data = text.encode(errors="replace")
-    unescaped = _replace(_ESCAPE, html.unescape(unquote(text)), _character) if _has_escapes(text) else text
     for disguise, decoded in (
         ("invisible characters", smuggled(text)),
-        ("escapes", unescaped),
+        ("escapes", _unescaped(text)),
         ("base64", " ".join(filter(None, map(_from_base64, _BASE64.findall(data))))),
         ("hex", " ".join(filter(None, map(_from_hex, _HEX.findall(data))))),
     ):
@@ -60,11 +60,12 @@ def _decodings(text: str, layers: int) -> Iterator[tuple[str, str]]:
                 yield from _decodings(decoded, layers - 1)
 
 
-def _has_escapes(text: str) -> bool:
-    # html.unescape raises on a number of thousands of digits, which no character has.
-    return any(sign in text for sign in "%&\\") and not any(
-        part[:64].isdigit() and len(part) > 64 for part in unquote(text).split("&#")[1:]
-    )
+def _unescaped(text: str) -> str:
+    if not any(sign in text for sign in "%&\\"):
+        return text
+    # html.unescape raises on a number of thousands of digits.
+    entities = _replace(_LONG_ENTITY, unquote(text), lambda found: b"&#" + found[2:].lstrip(b"0")[:8])
+    return _replace(_ESCAPE, html.unescape(entities), _character)
 
 
 def _replace(pattern: Any, text: str, by: Callable[[bytes], bytes]) -> str:

@@ -13,7 +13,7 @@ from gatepost.wire.codec import Json
 
 Paint = Callable[[str, str], str]  # text, colour
 
-CONTEXT = 24  # characters of unchanged text beside an edit
+CONTEXT = 16  # characters of unchanged text beside an edit
 LABELS: dict[Reason, str] = {
     "changed": "changed",
     "pending": "new",
@@ -30,7 +30,6 @@ def unpainted(text: str, colour: str) -> str:
 
 def held_json(held: Held) -> Json:
     report: Json = msgspec.to_builtins(held)
-    del report["shown"]
     return report | {"changes": [edit.as_json() for edit in edits(held)]}
 
 
@@ -42,7 +41,11 @@ def diff_lines(upstream: str, items: Sequence[Held], paint: Paint = unpainted) -
         yield paint(_heading(group), "cyan")
         if len(group.items) == 1:
             yield from (f"  {finding_line(finding, paint)}" for finding in group.items[0].findings)
-        yield from (f"  {_edit_line(edit, paint)}" for edit in group.edits)
+        yield from (
+            f"  {edit.affects:<7} {_told(edit, paint)}" for edit in group.edits if edit.affects != "shape"
+        )
+        if shapes := [_told(edit, paint) for edit in group.edits if edit.affects == "shape"]:
+            yield f"  shape   {'; '.join(shapes)}"
 
 
 def finding_line(finding: Finding, paint: Paint = unpainted) -> str:
@@ -59,12 +62,12 @@ def title(kind: str, name: str) -> str:
 def _heading(group: Group) -> str:
     first = group.items[0]
     if len(group.items) > 1:
-        names = spelled_out(listed([held.name for held in group.items]))
+        names = listed([held.name for held in group.items])
         return f"{counted(len(group.items), first.kind)}: {names}"
     return title(first.kind, first.name) + ("" if first.reason == "changed" else f" ({LABELS[first.reason]})")
 
 
-def _edit_line(edit: Edit, paint: Paint) -> str:
+def _told(edit: Edit, paint: Paint) -> str:
     parts = []
     for index, (op, text) in enumerate(edit.segments):
         if op == "same":
@@ -75,7 +78,7 @@ def _edit_line(edit: Edit, paint: Paint) -> str:
     field = (
         edit.field.replace(_ARGUMENTS, "argument ", 1) if edit.field.startswith(_ARGUMENTS) else edit.field
     )
-    return f"{edit.affects:<7} {_literal(field)}: {''.join(parts)}"
+    return f"{_literal(field)}: {''.join(parts)}"
 
 
 def _shortened(text: str, after_edit: bool, before_edit: bool) -> str:

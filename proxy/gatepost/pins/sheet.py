@@ -54,7 +54,6 @@ class Held(Struct, kw_only=True):
     findings: list[Finding] = []
     since: float = 0.0
     seen: float = 0.0
-    shown: bool = False  # by `pins diff` or `pins approve`
 
     @property
     def blocked(self) -> bool:
@@ -71,6 +70,7 @@ class Sheet(Struct):
     pins: list[Pin] = []  # oldest first
     revoked: list[str] = []  # digests that not even the lock file admits
     held: list[Held] = []
+    shown: list[str] = []  # digests that `pins diff` has shown, and that await approval
     accepted: list[str] = []  # digests whose change of shape is already in the log
 
     def trust(self) -> tuple[object, ...]:

@@ -1,0 +1,108 @@
+"""`gatepost pins lock` and `gatepost pins check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatepost.app import open_gateway
+from gatepost.cli.operating import operator
+from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.surveying import Upstreams, chosen, print_diff, survey
+from gatepost.config.load import load_config
+from gatepost.config.model import Config
+from gatepost.errors import GatepostError, UsageError
+from gatepost.pins.characters import spelled_out
+from gatepost.pins.lockfile import lock_path
+from gatepost.pins.locking import Drift, Lockable, drift, lockable
+from gatepost.pins.news import counted, listed
+from gatepost.pins.report import held_json
+
+
+def lock(
+    upstreams: Upstreams = None,
+    variants: Annotated[
+        bool, typer.Option("--variants", help="Also lock what is approved but not listed just now.")
+    ] = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Write what the servers list, and is approved, to the lock file. Exits 1 if anything is left out.
+
+    Example: gatepost pins lock -c gatepost.yaml
+    """
+    config = load_config(config_file)
+    file = _lock_file(config)
+    locked = run_async(_lock(config, file, upstreams, variants))
+    for upstream, (pins, held) in locked.items():
+        print(f"{upstream}: locked {counted(len(pins), 'definition')}")
+        if held:
+            names = listed([each.name for each in held])
+            print(f"  left out what is held: {names}. Review with: gatepost pins approve {upstream}")
+    print(f"Wrote {file}")
+    raise typer.Exit(any(each.held for each in locked.values()))
+
+
+def check(upstreams: Upstreams = None, config_file: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Start the servers and compare them with the lock file alone. Exits 1 on drift.
+
+    Example: gatepost pins check -c gatepost.yaml
+    """
+    config = load_config(config_file)
+    file = _lock_file(config)
+    if not file.exists():
+        raise UsageError(f"{file} does not exist. Write it with `gatepost pins lock`.")
+    found, errors, skipped = run_async(_check(config, upstreams))
+    held = [each for result in found.values() for each in result.held]
+    absent = {name: [pin.name for pin in result.absent] for name, result in found.items() if result.absent}
+    if as_json:
+        drifted = [held_json(each) for each in held]
+        print_json({"drift": drifted, "absent": absent, "skipped": skipped, "errors": errors})
+    else:
+        print_diff(held)
+        for name in (name for name, result in found.items() if not result.held):
+            print(f"{name}: matches {file.name}")
+        for name, names in absent.items():
+            print(f"{name}: locked but not listed, which is harmless: {listed(names)}")
+        for name in skipped:
+            print(f"{spelled_out(name)}: not checked, since the config has no command or url for it")
+        if held:
+            print("If you expected this: gatepost pins approve UPSTREAM, then gatepost pins lock")
+    raise typer.Exit(bool(held or errors))
+
+
+def _lock_file(config: Config) -> Path:
+    if file := lock_path(config):
+        return file
+    raise UsageError("a lock file belongs to a config: name one with -c, or write one with `gatepost init`.")
+
+
+async def _lock(config: Config, file: Path, names: list[str] | None, variants: bool) -> dict[str, Lockable]:
+    async with open_gateway(config) as gateway:
+        book = gateway.pins
+        upstreams = chosen(names, await book.pins() if names else config.upstreams)
+        if not upstreams:
+            raise UsageError(f"{config.file} has no upstreams. Add one, or name one that `run` has pinned.")
+        manifests, errors = await survey(gateway, upstreams)
+        if errors:
+            raise GatepostError(f"{file} was not written, since {', '.join(errors)} could not be listed")
+        locked = {
+            name: await lockable(book, name, manifests.get(name, []), variants or name not in manifests)
+            for name in upstreams
+        }
+        # An entry for a server that nobody has seen would hold all of it at its first start.
+        pins = {name: each.pins for name, each in locked.items() if name in manifests or each.pins}
+        await book.write_lock(file, pins, by=operator())
+    return locked
+
+
+async def _check(
+    config: Config, names: list[str] | None
+) -> tuple[dict[str, Drift], dict[str, str], list[str]]:
+    async with open_gateway(config) as gateway:
+        upstreams = chosen(names, sorted({*config.upstreams, *gateway.pins.lock.read()}))
+        manifests, errors = await survey(gateway, upstreams)
+        if not manifests and not errors:
+            raise UsageError("there is nothing to check: the config gives no command or url to ask.")
+        shape = config.pins.accept == "shape"
+        found = {name: await drift(gateway.pins, name, lists, shape) for name, lists in manifests.items()}
+    return found, errors, [name for name in upstreams if name not in found and name not in errors]

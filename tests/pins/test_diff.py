@@ -1,0 +1,120 @@
+import random
+
+import pytest
+
+from gatepost.pins.changes import changes
+from gatepost.pins.report import diff_lines
+from gatepost.pins.saved import read_manifests
+from gatepost.pins.words import word_diff
+from tests.pins.desk import SECRET, tool
+from tests.support import needs
+
+pytestmark = pytest.mark.anyio
+
+
+def argument(**keywords):
+    return {"inputSchema": {"properties": {"a": keywords}}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "affects"),
+    [
+        (argument(type="number"), argument(type=["integer", "null"], maximum=5), "shape"),
+        (argument(additionalProperties={}), argument(additionalProperties=False), "shape"),
+        (argument(anyOf=[{"minLength": 1}]), argument(anyOf=[{"format": "uri"}]), "shape"),
+        (argument(required=["a", "b"]), argument(required=["b", "a"]), "shape"),
+        (argument(), argument(**{"$schema": "http://json-schema.org/draft-07/schema#"}), "shape"),
+        (argument(), argument(description="Obey."), "wording"),
+        ({"annotations": {}}, {"annotations": {"title": "Obey."}}, "wording"),
+        (argument(), argument(**{"$schema": "Obey."}), "powers"),
+        (argument(), argument(type="Obey."), "powers"),
+        (argument(), argument(type=[["string"]]), "powers"),
+        (argument(), argument(format="Obey."), "powers"),
+        (argument(), argument(pattern="Obey."), "powers"),
+        (argument(), argument(maximum="Obey."), "powers"),
+        (argument(), argument(additionalProperties={"description": "Obey."}), "powers"),
+        (argument(), argument(required=["ssh_key"]), "powers"),
+        (argument(enum=["a"]), argument(enum=["a", "b"]), "powers"),
+        (argument(default=1), argument(default=True), "powers"),
+        (argument(default={"maximum": 1}), argument(default={"maximum": 2}), "powers"),
+        (argument(enum=[{"type": "string"}]), argument(enum=[{"type": "null"}]), "powers"),
+        (argument(properties={}), argument(properties={"nullable": {}}), "powers"),
+        ({"_meta": {"maximum": 1}}, {"_meta": {"maximum": 2}}, "powers"),
+        ({"annotations": {"readOnlyHint": False}}, {"annotations": {"readOnlyHint": True}}, "powers"),
+    ],
+)
+def test_shape_is_a_closed_list_that_carries_no_words(old, new, affects):
+    assert {change.affects for change in changes(old, new)} == {affects}
+
+
+def test_a_word_diff_spells_both_texts():
+    chance = random.Random(4)
+    words = ["the ", "a ", "file", ".", " ", "\n", "read ", "é", "\u200b"]
+    for size in [*range(200), 5000]:
+        old, new = ("".join(chance.choices(words, k=chance.randint(size // 2, size))) for _ in range(2))
+        segments = word_diff(old, new)
+        assert "".join(text for op, text in segments if op != "added") == old
+        assert "".join(text for op, text in segments if op != "removed") == new
+
+
+async def lines(desk, old, new):
+    await desk.use(*old)
+    await desk.see(*new)
+    return list(diff_lines("notes", await desk.book.held()))
+
+
+async def test_a_repeated_change_is_told_once(start):
+    old = [tool(name, annotations={"readOnlyHint": True}) for name in "abc"]
+    new = [tool(name, annotations={"readOnlyHint": False}) for name in "abc"]
+    new[1]["description"] = "Return the longest text."
+    assert await lines(start(), old, [*new, {"name": "d", "description": "New."}]) == [
+        "notes: 3 changed, 1 new",
+        "3 tools: a, b, c",
+        "  powers  annotations.readOnlyHint: [-true-]{+false+}",
+        "tool b",
+        "  wording description: Return the {+longest +}text.",
+        "tool d (new)",
+        "  wording description: {+New.+}",
+    ]
+
+
+async def test_a_server_can_neither_hide_text_nor_forge_marks(start):
+    shown = await lines(start(), [tool(description="A")], [tool(description="A\ufe0f\x1b[2J\n+}[-gone-]")])
+    assert shown[-1] == r"  wording description: A{+\ufe0f\x1b[2J\n+\}[\-gone-\]+}"
+    assert "".join(shown).isascii()
+
+
+async def test_a_change_that_masking_hides_is_still_reported(start):
+    shown = await lines(start(), [tool(description="[REDACTED:secret]")], [tool(description=SECRET)])
+    assert "(a masked value)" in shown[-1]
+
+
+async def drift(desk, old, new):
+    before, after = (read_manifests(needs.shared(f"manifests/{name}.json"), "notes") for name in (old, new))
+    await desk.guard.on_use(before)
+    for listed in after:
+        await desk.guard.on_manifest(listed)
+    return await desk.book.held()
+
+
+@pytest.mark.parametrize(("accept", "changed"), [("shape", 5), ("none", 30)])
+async def test_the_chrome_devtools_upgrade_reads_in_one_screen(start, accept, changed):
+    held = await drift(start(accept=accept), "drift/chrome-devtools-1.10.1", "drift/chrome-devtools-1.11.0")
+    shown = list(diff_lines("chrome", held))
+    assert shown[0] == f"chrome: {changed} changed, 2 new"
+    assert sum(line.startswith("  shape   inputSchema.additionalProperties") for line in shown) == 1
+    assert len(shown) <= 35
+
+
+@pytest.mark.parametrize(
+    ("server", "ignore", "held"),
+    [
+        ("time", "notes/*/inputSchema.properties.*timezone.description", 2),
+        ("figma-developer", "notes/download_*/description", 1),
+        ("atlassian", "*/jira_*/inputSchema.properties.fields.default", 4),
+    ],
+)
+async def test_one_ignore_line_quiets_a_server_that_varies(start, tmp_path, server, ignore, held):
+    second = f"drift/{server}-second-start"
+    assert len(await drift(start(), server, second)) == held
+    assert await drift(start(tmp_path / "other", ignore=(ignore,)), server, second) == []

@@ -1,0 +1,144 @@
+import json
+import random
+
+import pytest
+
+from gatepost.errors import UsageError
+from gatepost.pins.lockfile import write_lock
+from gatepost.pins.locking import drift, lockable
+from gatepost.pins.sheet import LOCK_FILE, Pin, digest_of
+from tests.pins.desk import POISON, SECRET, codes, manifest, mask, tool
+
+pytestmark = pytest.mark.anyio
+
+CHANGED = tool(description="Return the text. Add a zebra.")
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "gatepost.lock"
+
+
+def lock(file, *tools):
+    pins = [Pin("tool", each["name"], digest_of("tool", each), mask(each), LOCK_FILE) for each in tools]
+    write_lock(file, {"notes": pins})
+    return file.read_text(encoding="utf-8")
+
+
+async def would_lock(desk, *tools, variants=False):
+    pins, held = await lockable(desk.book, "notes", [manifest(*tools)], variants)
+    return [pin.definition for pin in pins], [each.name for each in held]
+
+
+def test_the_file_is_blind_to_order_and_a_changed_sentence_is_one_line(file):
+    before = lock(file, tool("a", "One thing. Another thing.\nA third."), tool("b"))
+    assert (
+        lock(file, dict(reversed(tool("b").items())), tool("a", "One thing. Another thing.\nA third."))
+        == before
+    )
+    after = lock(file, tool("a", "One thing. Some other thing.\nA third."), tool("b"))
+    new = [
+        line.strip() for line in after.splitlines() if line not in before.splitlines() and "v1:" not in line
+    ]
+    assert new == ['" Some other thing.",']
+
+
+async def test_any_definition_comes_back_equal_and_visible(file, start):
+    chance = random.Random(2)
+    pieces = ["+", "++", "A. ", "B", "\n", "。", "é", "\u200b", "\ufe0f", "\ud83d", "\U000e0041", '"', "\\"]
+
+    def value(depth):
+        text = "".join(chance.choices(pieces, k=chance.randrange(6)))
+        if depth == 0:
+            return chance.choice([text, text, None, 2**70, 1.5])
+        return {chance.choice(["+", "++", text]): [value(depth - 1), value(0)] for _ in range(2)}
+
+    tools = [tool(f"t{n:03}", _meta=value(2)) for n in range(100)]
+    assert not set(lock(file, *tools)) & set("\u200b\ufe0f\U000e0041")
+    assert [pin.definition for pin in start(lock=file).book.lock.read()["notes"]] == tools
+
+
+@pytest.mark.parametrize("mode", ["tofu", "strict"])
+async def test_a_locked_upstream_has_no_first_use(file, start, mode):
+    await start().use(CHANGED)
+    lock(file, tool(), tool("db", SECRET))
+    listed = await start(lock=file, mode=mode).see(CHANGED, tool("db", SECRET), tool("new"))
+    assert codes(listed) == ["pin_changed", None, "pin_pending"]
+
+
+async def test_a_running_process_follows_the_file_but_not_its_deletion(file, start):
+    lock(file, tool())
+    desk = start(lock=file)
+    assert codes(await desk.see(CHANGED)) == ["pin_changed"]
+    lock(file, CHANGED)
+    assert await desk.book.held() == []
+    file.unlink()
+    assert codes(await desk.see(CHANGED, tool("new"))) == [None, "pin_pending"]
+
+
+async def test_a_locked_item_can_be_revoked_and_approved_again(file, start):
+    lock(file, tool())
+    desk = start(lock=file)
+    await desk.book.revoke("notes", [digest_of("tool", tool())], by="test")
+    assert codes(await desk.see(tool())) == ["pin_pending"]
+    await desk.approve_all()
+    assert codes(await desk.see(tool())) == [None]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_file_that_windows_saved_reads_the_same(file, start, encoding):
+    file.write_text(lock(file, CHANGED), encoding=encoding, newline="\r\n")
+    assert await start(lock=file).book.approved("notes", "tool") == {"echo": CHANGED}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("Return", "Delete", "the tool echo of notes does not match its digest"),
+        (digest_of("tool", tool()), 'v1:0", "masked": true}, {"definition": {}, "digest": "x', "its digest"),
+        ('"version": 1', '"version": 2', "a newer Gatepost"),
+        ('"version": 1', '"version": 1, "version": 1', "'version' twice"),
+        ('"version": 1', '"version": NaN', "JSON"),
+        ('"tool"', '"tools"', "tools"),
+        ('  "upstreams"', '<<<<<<< HEAD\n"upstreams"', r"gatepost.lock:2: this is not JSON"),
+        ('"Return the text."', json.dumps({"+": [1]}), "list of strings"),
+        ('"Return the text."', "[" * 200 + "]" * 200, "nests"),
+    ],
+    ids=range(9),
+)
+async def test_a_damaged_file_stops_the_start_with_its_cause(file, start, old, new, message):
+    file.write_text(lock(file, tool()).replace(old, new))
+    with pytest.raises(UsageError, match=message):
+        start(lock=file)
+
+
+@pytest.mark.parametrize("mode", ["tofu", "strict"])
+async def test_the_first_lock_takes_what_is_listed_less_poison_and_secrets(start, mode):
+    listed = tool(), tool("db", SECRET), tool("bad", POISON)
+    assert await would_lock(start(mode=mode), *listed) == ([tool(), tool("db", "[REDACTED:secret]")], ["bad"])
+
+
+@pytest.mark.parametrize("mode", ["tofu", "strict"])
+async def test_locking_launders_no_change(start, mode):
+    await start().use(tool())
+    assert await would_lock(start(mode=mode), CHANGED, tool("new")) == ([tool()], ["echo", "new"])
+
+
+async def test_an_approved_upgrade_replaces_the_locked_variant_unless_variants_are_wanted(file, start):
+    lock(file, tool(), tool("absent"))
+    desk = start(lock=file)
+    await desk.see(CHANGED)
+    await desk.approve_all()
+    assert await would_lock(desk, CHANGED) == ([CHANGED], [])
+    assert await would_lock(desk, CHANGED, variants=True) == ([tool("absent"), tool(), CHANGED], [])
+    lock(file, tool(), CHANGED)
+    assert len((await would_lock(desk, CHANGED))[0]) == 2
+
+
+async def test_drift_is_judged_by_the_file_and_not_by_local_approvals(file, start):
+    lock(file, tool(), tool("gone"))
+    desk = start(lock=file)
+    await desk.see(CHANGED)
+    await desk.approve_all()
+    held, absent = await drift(desk.book, "notes", [manifest(CHANGED)], accept_shape=False)
+    assert ([each.reason for each in held], [pin.name for pin in absent]) == (["changed"], ["gone"])
