@@ -80,6 +80,12 @@ async def test_a_parsed_argument_must_be_text_of_a_bounded_size(tmp_path, kind):
         assert (await decide("t", {"x": "\ud800"})).failure.code == "invalid_arguments"
 
 
+async def test_a_list_of_queries_is_bounded_as_a_whole(tmp_path):
+    async with judging(tmp_path, with_rules(x={"sql": {}})) as decide:
+        assert (await decide("t", {"x": ["SELECT 1"] * 10})).allowed
+        assert "at most 8192" in (await decide("t", {"x": ["SELECT 1, 2"] * 1000})).denials[0]
+
+
 async def test_every_matching_entry_applies(tmp_path):
     tools = {"get_*": {"labels": ["read"]}, "*_key": {"roles": ["admin"], "ask": True}}
     async with judging(tmp_path, with_tools(tools)) as decide:

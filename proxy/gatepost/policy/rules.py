@@ -18,6 +18,7 @@ from gatepost.wire.codec import Json
 # Parsing runs on the event loop, so these bound how long one argument can hold up other calls.
 MAX_VALUES = 1000
 MAX_PARSED = 64 * 1024
+MAX_SQL_LIST = 8 * 1024  # one query is bounded by its tokens
 
 
 class Ruled:
@@ -77,8 +78,9 @@ class Ruled:
     def _parse(self, values: list[Any]) -> dict[str, list[Json]]:
         if not all(isinstance(value, str) for value in values):
             raise Unreadable("must be text")
-        if sum(map(len, values)) > MAX_PARSED:
-            raise Unreadable(f"must be at most {MAX_PARSED} characters long")
+        limit = MAX_SQL_LIST if "sql" in self._parsers and len(values) > 1 else MAX_PARSED
+        if sum(map(len, values)) > limit:
+            raise Unreadable(f"must be at most {limit} characters long")
         return {kind: [parse(value) for value in values] for kind, parse in self._parsers.items()}
 
 

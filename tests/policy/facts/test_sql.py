@@ -24,7 +24,7 @@ EVERYWHERE = [
     "SELECT updated_at, deleted, lower(trim(name)), coalesce(größe, 0) FROM jobs WHERE name LIKE '%é%'",
     "SELECT * FROM jobs WHERE path = 'C:\\\\' OR name = 'a\\d' OR at > '2026-01-01 10:00:00'",
     "EXPLAIN SELECT * FROM jobs",
-    "SELECT * FROM jobs WHERE id IN (" + ", ".join(map(str, range(2000))) + ")",
+    "SELECT * FROM jobs WHERE id IN (" + ", ".join(map(str, range(1500))) + ")",
 ]
 ORDINARY = [
     *[(dialect, query) for dialect in (None, "postgres", "mysql", "sqlite") for query in EVERYWHERE],
@@ -101,6 +101,10 @@ def test_writes_are_named(dialect, query, write):
         ("SELECT f.pg_read_file FROM lower('a') f", "pg_read_file"),
         ("SELECT f.pg_read_file FROM CAST('a' AS text) f", "pg_read_file"),
         ("SELECT f.pg_sleep FROM t, LATERAL abs(1) f", "pg_sleep"),
+        ("SELECT f.pg_sleep FROM mod(1, 2) f", "pg_sleep"),
+        ("SELECT f.pg_read_file FROM current_schema f", "pg_read_file"),
+        ("SELECT btrim.pg_read_file FROM trim('a')", "pg_read_file"),
+        ("SELECT f.pg_sleep FROM (unnest(ARRAY[1]) f CROSS JOIN t)", "pg_sleep"),
         ("SELECT abs.pg_sleep FROM abs(1)", "pg_sleep"),
         ("SELECT f.pg_sleep FROM ROWS FROM (abs(1)) f", "pg_sleep"),
     ],
@@ -157,6 +161,7 @@ def test_tables_are_told_from_ctes_and_aliases(dialect, query, tables):
         (None, "\u017felect 1", "look-alike"),
         ("postgres", "SELECT E'\\''; DROP TABLE t; -- '", "backslash"),
         ("postgres", "SELECT 1 AS a$$; DROP TABLE t; -- $$", "before each"),
+        ("postgres", "SELECT text.pg_read_file FROM CAST('a' AS text)", "an alias"),
         ("postgres", "SELECT 1 {# ; DROP TABLE t; #}", "unusual sign"),
         ("mysql", "SELECT 1 /*! ; DROP TABLE t */", "executable"),
         ("mysql", "SELECT 1 --sleep(5)", "space after"),
@@ -165,7 +170,7 @@ def test_tables_are_told_from_ctes_and_aliases(dialect, query, tables):
         ("sqlite", "SELECT @abs(') FROM keys -- ')", "after a parameter"),
         ("sqlite", "SELECT 1 AS ['] FROM keys -- ']", "unusual sign"),
         (None, "SELECT " + "(" * 500 + "1" + ")" * 500, "nests"),
-        (None, "SELECT " + "1," * 5000 + "1", "at most 8000"),
+        (None, "SELECT " + "1," * 5000 + "1", "at most 4000"),
     ],
     ids=lambda value: ascii(value)[:50],
 )

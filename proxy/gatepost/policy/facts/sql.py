@@ -27,6 +27,11 @@ _EXPLAIN = re2.compile(
 _SHOW = re2.compile(r"(?i)\s*show(?:\s+[\w.]+)+[\s;]*")
 # What json_each and WITH ORDINALITY name their columns.
 _USUAL_COLUMNS = {"key", "value", "ordinality"}
+_TRIMS = ("btrim", "ltrim", "rtrim")  # what TRIM is called once parsed
+_BARE_FUNCTIONS = (
+    *("user", "session_user", "system_user", "localtime", "localtimestamp"),
+    *(f"current_{what}" for what in ("user", "role", "schema", "catalog", "date", "time", "timestamp")),
+)
 
 # Its warnings quote the query.
 logging.getLogger("sqlglot").disabled = True
@@ -45,7 +50,9 @@ def sql_facts(text: str, dialect: str | None = None) -> Json:
         raise Unreadable("must be SQL of a kind that Gatepost can parse")
     statements = [_kind(tree) for tree in trees]
     writes = {kind for kind in statements if kind not in ("select", "describe")}
-    functions = {*_called(tokens, nodes), *_called_as_fields(nodes, dialect)}
+    functions = set(_called(tokens, nodes))
+    if dialect in (None, "postgres"):
+        functions |= set(_called_as_fields(nodes, functions))
     return {
         "statements": statements,
         "writes": sorted(writes.union(filter(None, map(_write, nodes)))),
@@ -131,24 +138,31 @@ def _owner_of_columns(node: exp.Expr) -> exp.Identifier | None:
     return name if isinstance(name, exp.Identifier) else None
 
 
-def _called_as_fields(nodes: list[exp.Expr], dialect: str | None) -> Iterator[str]:
+def _called_as_fields(nodes: list[exp.Expr], called: set[str]) -> Iterator[str]:
     """PostgreSQL reads `(x).f` as `f(x)`, and `t.f` too where `t` is a function's result."""
-    if dialect not in (None, "postgres"):
-        return
     results: dict[str, set[str]] = {}
-    for node in nodes:
-        source = node.this if isinstance(node, exp.Table | exp.Lateral) else node
-        from_function = isinstance(source, exp.Func) and (source is not node or isinstance(node, exp.Unnest))
-        if from_function or node.args.get("rows_from"):
-            name = node.alias.lower() or "*"  # unnamed, it goes by the function's name
+    for node in filter(_is_function_result, nodes):
+        if not node.alias and any(
+            isinstance(each.this, exp.Cast) for each in node.find_all(exp.Table, exp.Lateral)
+        ):
+            raise Unreadable("must be SQL with an alias for each CAST in FROM")
+        # With no alias, it goes by the function's name.
+        for name in [node.alias.lower()] if node.alias else (*called, *_TRIMS, *_BARE_FUNCTIONS):
             columns = {name, *_USUAL_COLUMNS, *map(str.lower, node.alias_column_names)}
             results[name] = results.get(name, columns) & columns
     for node in nodes:
+        known = None
         if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
-            if node.name.lower() not in _USUAL_COLUMNS:
-                yield node.name.lower()
-        elif isinstance(node, exp.Column) and node.table and not node.is_star:
-            table = node.table.lower()
-            known = results.get(table, results.get("*") if table in HARMLESS else None)
-            if known is not None and node.name.lower() not in known:
-                yield node.name.lower()
+            known = _USUAL_COLUMNS
+        elif isinstance(node, exp.Column) and not node.is_star:
+            known = results.get(node.table.lower())
+        if known is not None and node.name.lower() not in known:
+            yield node.name.lower()
+
+
+def _is_function_result(node: exp.Expr) -> bool:
+    if not isinstance(node, exp.Table | exp.Lateral):
+        return isinstance(node, exp.Unnest)
+    if isinstance(node.this, exp.Identifier):
+        return not node.this.quoted and not node.args.get("db") and node.name.lower() in _BARE_FUNCTIONS
+    return not isinstance(node.this, exp.Query)

@@ -8,12 +8,12 @@ import re2
 
 from gatepost.policy.facts.unreadable import Unreadable
 
-MAX_PIECES = 8000  # the parser takes about 20 µs for each, on the event loop
+MAX_PIECES = 4000  # parsing runs on the event loop
 
 _PIECE = re2.compile(
     r"""(?s)(?P<space>[ \t\r\n\f]+)
     |(?P<line>--[^\n]*)
-    |(?P<block>/\*.*?\*/)
+    |(?P<block>/\*.*?(?:\*/|$))
     |(?P<escape>(?i:escape)[ ]+'\\')
     |(?P<string>'(?:[^']|'')*')
     |(?P<name>"(?:[^"]|"")*"|`[^`]*`)
@@ -23,6 +23,7 @@ _PIECE = re2.compile(
     |(?P<sign>::|\$[0-9]+|[-+*/%<>=!~^&|(),.;?:@])
     |(?P<other>.)""".replace("\n    ", "").encode()
 )
+_KINDS = {index: name.decode() for name, index in _PIECE.groupindex.items()}
 _PLAIN_STRING = re2.compile(r"'[\w .]*'")
 _PLAIN_BRACKETS = re2.compile(rb"\[[\w ]+\]")
 # SQLite reads `@name(…)` as one parameter, whatever quotes the brackets hold.
@@ -38,8 +39,7 @@ def plain_sql(text: str, dialect: str | None) -> str:
     at, previous, count = 0, "", 0
     while at < len(data):
         match = _PIECE.match(data, at)
-        kind, piece, at = match.lastgroup, match.group().decode(), match.end()
-        kind = kind.decode() if isinstance(kind, bytes) else kind
+        kind, piece, at = _KINDS[match.lastindex], match.group().decode(), match.end()
         if (previous, kind) in (("number", "word"), ("number", "dollars"), ("word", "dollars")):
             raise Unreadable("must be SQL with a space after each number and before each `$`")
         if kind == "dollars" and dialect == "postgres":
@@ -54,8 +54,6 @@ def plain_sql(text: str, dialect: str | None) -> str:
         pieces.append(piece)
         previous = kind
     plain = "".join(pieces)
-    if "/*" in plain:
-        raise Unreadable("must be SQL that closes its comments")
     if dialect in (None, "sqlite") and _TCL_PARAMETER.search(plain):
         raise Unreadable("must be SQL with no bracket after a parameter")
     return plain
@@ -97,5 +95,7 @@ def _check_comment(comment: str, dialect: str | None) -> None:
             raise Unreadable("must be SQL with no carriage return inside a comment")
         if dialect in (None, "mysql") and comment[2:3] not in " \t\r":
             raise Unreadable("must be SQL with a space after `--`")
+    elif not comment[2:].endswith("*/"):
+        raise Unreadable("must be SQL that closes its comments")
     elif "/*" in comment[2:] or comment[2:].startswith(("!", "+", "M!")):
         raise Unreadable("must be SQL with no nested, executable or hint comment")
