@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from gatepost.config.checks import cross_check
-from gatepost.config.decode import Decoder
+from gatepost.config.decode import Decoder, keys_of
 from gatepost.config.model import Config, Upstream
 from gatepost.config.naming import check_name
 from gatepost.config.nodes import Node
@@ -36,9 +36,7 @@ def build_config(root: Node) -> Config:
     entries = root.entries["upstreams"].entries if "upstreams" in root.entries else {}
     rest = root.holding(root.entries | {"upstreams": root.holding({})}) if entries else root
     config: Config = decoder.decode(rest, Config)
-    upstreams = {
-        name: _upstream(name, node, decoder.at("upstreams").at(name)) for name, node in entries.items()
-    }
+    upstreams = {name: _named(name, node, decoder.at("upstreams").at(name)) for name, node in entries.items()}
     config = structs.replace(
         config,
         upstreams={name: upstream for name, upstream in upstreams.items() if upstream},
@@ -52,11 +50,20 @@ def build_config(root: Node) -> Config:
     return config
 
 
-def _upstream(name: str, written: Node, decoder: Decoder) -> Upstream | None:
+def _named(name: str, written: Node, decoder: Decoder) -> Upstream | None:
     try:
         check_name(name)
     except UsageError as error:
         raise written.error(str(error)) from None
+    try:
+        return _upstream(written.holding({}) if written.empty else written, decoder)
+    except UsageError as error:
+        if name in keys_of(Upstream) and not written.entries.keys() & keys_of(Upstream).keys():
+            raise written.error(f"'{name}' is read as a server's name. Indent it under a server.") from error
+        raise
+
+
+def _upstream(written: Node, decoder: Decoder) -> Upstream | None:
     translated = translate(written, decoder)
     if translated is None:
         return None

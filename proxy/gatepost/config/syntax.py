@@ -1,6 +1,7 @@
 """Reads a YAML or JSON file into nodes, and explains what is wrong with one that does not parse."""
 
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +17,7 @@ from gatepost.errors import UsageError
 
 MAX_VALUES = 200_000  # aliases let a few lines stand for billions
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_COMMA_AFTER_BRACE = re.compile(r"\}, *$", re.MULTILINE)
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
@@ -44,12 +46,27 @@ def parse_tree(text: str, file: Path) -> Node:
             if text.startswith('"', jsonc.skip_gap(text, start + 1)):
                 raise UsageError(f"{file}:{error.lineno}: not valid JSON. {error.msg}.") from None
     try:
-        return _Composer(text, file).document()
+        return _Composer(_without_pasted_commas(text), file).document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, file) from None
     except yaml.reader.ReaderError as error:
         line = text[: text.find(chr(error.character))].count("\n") + 1
         raise UsageError(f"{file}:{line}: remove the control character, or save the file as UTF-8.") from None
+
+
+def _without_pasted_commas(text: str) -> str:
+    """A block copied out of a JSON file often brings along the comma after its closing brace."""
+    if not _COMMA_AFTER_BRACE.search(text):
+        return text
+    lines, depth = text.split("\n"), 0
+    for token in yaml.scan(text, Loader=_LOADER):
+        depth += (token.id in "{[") - (token.id in "}]")
+        if depth > jsonc.MAX_DEPTH:
+            break
+        number, column = token.start_mark.line, token.start_mark.column
+        if token.id == "," and not depth and "".join(lines[number : number + 1])[column : column + 1] == ",":
+            lines[number] = f"{lines[number][:column]} {lines[number][column + 1 :]}"
+    return "\n".join(lines)
 
 
 def _from_json(span: jsonc.Span, file: Path, line_starts: list[int]) -> Node:
@@ -142,12 +159,17 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> UsageError:
     if error.context_mark and any(word in context for word in ("quoted", "flow ", "simple key")):
         mark = error.context_mark
     number = mark.line if mark else 0
-    line = [*text.split("\n"), ""][min(number, text.count("\n") + 1)]
+    lines = text.split("\n")
+    line = "".join(lines[number : number + 1])
     noticed = error.problem_mark.line if error.problem_mark else number
     if "tab" in problem or "\t" in line[: len(line) - len(line.lstrip())]:
         number, fix = noticed, "Indent with spaces: YAML allows no tab here."
     elif "\xa0" in line:
         fix = "Replace the no-break spaces with plain ones."
+    elif "depth" in problem:
+        fix = f"A config is at most nested {jsonc.MAX_DEPTH} deep."
+    elif any(re.search(r"(^|\s)/[/*] ", near) for near in lines[number : noticed + 1]):
+        fix = "In YAML, a comment starts with #."
     elif "escape" in problem or "hexde" in problem:
         fix = "Put text with backslashes in 'single quotes'."
     elif "quoted" in context:

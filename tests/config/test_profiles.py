@@ -1,0 +1,35 @@
+import pytest
+
+from gatepost.config.profiles import profiles
+
+FILES = "upstreams:\n  a:\n    profile: filesystem\n    with: {folders: [docs]}\n"
+
+
+@pytest.mark.parametrize("name", profiles())
+def test_every_profile_loads_with_what_it_needs(load, name):
+    needs = ", ".join(
+        f"{key}: {need.example}" for key, need in profiles()[name].needs.items() if not need.optional
+    )
+    upstream = load(f"upstreams:\n  a:\n    profile: {name}\n    with: {{{needs}}}\n").upstreams["a"]
+    assert upstream.tools
+    assert not any(f"'${key}'" in repr(upstream) for key in profiles()[name].needs)
+
+
+def test_folders_start_at_the_users_file(load, file):
+    rule = load(FILES).upstreams["a"].tools["*"].arguments["path"]
+    assert rule.path.inside == (str(file.parent / "docs"),)
+
+
+def test_the_users_keys_override_and_add(load):
+    upstream = load(f"{FILES}    roots: pass\n    tools: {{'*': {{ask: true}}}}\n").upstreams["a"]
+    assert (upstream.roots, upstream.tools["*"].ask) == ("pass", True)
+    assert upstream.tools["*"].arguments["path"].path.inside
+
+
+def test_an_empty_section_does_not_erase_the_profiles_rules(load):
+    assert load(f"{FILES}    tools:\n").upstreams["a"].tools == load(FILES).upstreams["a"].tools
+
+
+def test_a_misspelt_or_empty_need_is_refused(refusal):
+    assert "Did you mean 'folders'?" in refusal(FILES.replace("folders", "folder"))
+    assert "needs 'folders'" in refusal(FILES.replace("[docs]", "[]"))
