@@ -2,11 +2,12 @@
 
 import asyncio
 from dataclasses import replace
+from typing import Any
 
 from gatepost.config.model import Config
 from gatepost.pipeline.call import Call, Listing
 from gatepost.pipeline.guard import Guard
-from gatepost.pipeline.manifest import Entry
+from gatepost.pipeline.manifest import Entry, Manifest
 from gatepost.redaction import results
 from gatepost.redaction.drop import Dropping
 from gatepost.redaction.masking import Counts
@@ -16,17 +17,22 @@ from gatepost.wire.codec import Json
 from gatepost.wire.jsonrpc import member
 from gatepost.wire.methods import TASK_CHANGED
 
-INLINE_BYTES = 256 * 1024  # a larger result is searched in a thread, so that other calls go on
+INLINE_BYTES = 128 * 1024  # a larger result is searched in a thread, so that other calls go on
 
 
 class RedactionGuard(Guard):
     def __init__(self, config: Config, redactors: Redactors) -> None:
         self._redactors = redactors
+        self._tools: dict[str, dict[str, Entry]] = {}  # for a task's result, which comes without an entry
         self._dropping = {
             name: upstream
             for name, upstream in config.upstreams.items()
             if any(rule.drop for rule in upstream.tools.values())
         }
+
+    async def on_manifest(self, manifest: Manifest) -> None:
+        if manifest.kind == "tool":
+            self._tools[manifest.upstream] = manifest.by_name
 
     async def on_list(self, listing: Listing) -> None:
         if listing.method == "tools/list" and listing.upstream in self._dropping:
@@ -63,14 +69,17 @@ class RedactionGuard(Guard):
                 counts[results.DROPPED] = dropping.dropped
         response = mask_message(self._redactors.of(call.upstream), response, counts)
 
-        schema = (call.entry.definition or {}).get("outputSchema") if call.entry else None
-        if counts and is_tool and schema is not None and "result" in response:
+        if counts and is_tool and "result" in response and (schema := self._output_schema(call)):
             tool = {"outputSchema": dropping.schema(schema) if dropping else schema}
             listed = mask_message(self._redactors.of(call.upstream), {"result": {"tools": [tool]}}, {})
             listed_schema = listed["result"]["tools"][0]["outputSchema"]
             result = results.conforming(response["result"], listed_schema, sent["result"], schema)
             response = {**response, "result": result}
         return response, counts
+
+    def _output_schema(self, call: Call) -> Any:
+        entry = call.entry or self._tools.get(call.upstream, {}).get(call.name or "")
+        return (entry.definition or {}).get("outputSchema") if entry else None
 
     def _drops(self, upstream: str, tool: str | None) -> Dropping | None:
         if upstream not in self._dropping or tool is None:

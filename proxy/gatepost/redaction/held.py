@@ -25,7 +25,8 @@ _ABOUT = re.compile(
     r"|header|prefix|region|scopes?|env|var|ttl|limit|algorithm|format"
 )
 _PLAIN = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}|[\d.]{1,10}|\$\{.*\}")
-_PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\]")
+_PUBLIC = re.compile(r"git config key|(public|publishable|project|partition|sort) key")
+_PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\][\w ./\\:@+()~-]*")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Za-z0-9+/=]+")  # base64 may start with a slash
 _URL_PASSWORD = re.compile(r"://[^\s:/]*:([^\s/]+|(?!\d+/)[^\s@]+)@")
 _URL_TOKEN = re.compile(r"://([^\s:/@]{20,})(?::[^\s/@]*)?@")
@@ -57,12 +58,16 @@ def is_maskable(value: str) -> bool:
 
 
 def _is_path(value: str) -> bool:
-    return os.path.exists(value) if _RANDOM.fullmatch(value) and "/" in value else bool(_PATH.match(value))
+    return (
+        os.path.exists(value) if _RANDOM.fullmatch(value) and "/" in value else bool(_PATH.fullmatch(value))
+    )
 
 
 def _is_secret_name(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or _ABOUT.fullmatch(words[-1]) or name.startswith("GIT_CONFIG_KEY_"):
+    if words[-2:] == ["secret", "id"]:  # Vault's password for machines
+        return True
+    if not words or _ABOUT.fullmatch(words[-1]) or _PUBLIC.search(" ".join(words)):
         return False
     return any(map(_SECRET_WORD.fullmatch, words))
 
@@ -104,7 +109,10 @@ def _in_arguments(arguments: Sequence[str]) -> Iterator[str]:
 
 
 def _named(name: str, value: str) -> Iterator[str]:
-    return _secret(value.strip()) if _is_secret_name(name) else _within(value)
+    value = value.strip()
+    yield from _secret(value) if _is_secret_name(name) or value.startswith("Bearer ") else _within(value)
+    if "cookie" in name.lower():
+        yield from (field for _, field in _FIELD.findall(value) if len(field) >= 2 * MIN_LENGTH)
 
 
 def _secret(value: str) -> Iterator[str]:
@@ -119,8 +127,6 @@ def _secret(value: str) -> Iterator[str]:
     yield from _within(value)
     if "\n" in value:
         yield from (line for line in value.splitlines() if re.fullmatch(r"[\w+/=.-]{20,}", line))
-    elif "=" in value.rstrip("="):  # cookies
-        yield from (field for _, field in _FIELD.findall(value) if len(field) >= 2 * MIN_LENGTH)
 
 
 def _within(text: str) -> Iterator[str]:

@@ -4,47 +4,22 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from gatepost.redaction import jsontext
+from gatepost.redaction import jsontext, private_keys
 from gatepost.redaction.copies import with_items, with_members
 from gatepost.redaction.formats import NAMED
+from gatepost.redaction.glance import is_clean
 from gatepost.redaction.jsontext import MAX_LAYERS, Edit, Token
 from gatepost.redaction.marks import Span, mark, merged, splice
 from gatepost.redaction.rule import to_bytes, to_text
 from gatepost.redaction.scanner import KEY, Scanner
-from gatepost.wire.codec import Json, encode
+from gatepost.wire.codec import Json
 
 Counts = dict[str, int]
 
 _LONG_NUMBER = 9  # digits from which a whole number is searched as text: it may be a card's
 _SHORTEST_FILE = 256  # characters of base64; anything shorter may as well be a token
+_BATCH = 64  # items of a long list that are cleared by one glance
 _MEDIA = ("image/", "audio/", "video/", "font/")
-
-
-def is_clean(scanner: Scanner, value: Any) -> bool:
-    """A quick look at the whole value. False only means that it has to be walked."""
-    if scanner.may_hold(encode(value)):
-        return False
-    # Encoding would hide quotes, line breaks and the ends of strings from the user's patterns.
-    return not scanner.patterns or not scanner.may_hold(to_bytes("\n".join(_strings(value))))
-
-
-def _strings(value: Any) -> set[str]:
-    strings: set[str] = set()
-    waiting = [value]
-    for node in waiting:
-        if type(node) is str:
-            if node not in strings:
-                strings.add(node)
-                if node[:1] in '{[" \t\r\n\ufeff':
-                    waiting += jsontext.parse(node) or ()
-        elif type(node) is dict:
-            strings.update(node)
-            waiting += node.values()
-        elif type(node) in (list, tuple):
-            waiting += node
-        elif type(node) is int:
-            strings.add(str(node))
-    return strings
 
 
 def is_media(holder: Json) -> bool:
@@ -58,15 +33,17 @@ class Masking:
         self._scanner = scanner
         self._clean: set[str] = set()
         self._names: dict[str, tuple[bool, bool]] = {}
+        self._key = private_keys.KeyLines()
+        self._in_batch = False
 
     def value(self, node: Any, *, keyed: bool = False) -> Any:
         """`keyed`: it lies under one of `redact.keys`."""
         if type(node) is dict:
             return with_members(node, [(self.text(key), self.member(node, key, keyed=keyed)) for key in node])
         if type(node) in (list, tuple):
-            return with_items(node, [self.value(item, keyed=keyed) for item in node])
+            return with_items(node, self._items(node, keyed))
         if type(node) is str:
-            return self._whole(node) if keyed else self.text(node)
+            return self._whole(node) if keyed else self._line(node)
         if type(node) in (int, float):
             written = str(node)
             masked = self._whole(written) if keyed else self._number(written)
@@ -82,7 +59,7 @@ class Masking:
             masked = self.file(node, holder)
             if masked is not None and (masked is not node or len(node) >= _SHORTEST_FILE):
                 return masked
-        return self._named(key, node) if is_telling else self.text(node)
+        return self._named(key, node) if is_telling else self._line(node)
 
     def file(self, encoded: str, holder: Json) -> str | None:
         """Masks base64 that holds text, and leaves that of anything else. None if it is not base64."""
@@ -118,6 +95,27 @@ class Masking:
             self._clean.add(text)
         return masked
 
+    def _items(self, items: list[Any], keyed: bool) -> list[Any]:
+        # Batches within batches would read deep values once for each level.
+        if keyed or self._in_batch or len(items) <= _BATCH:
+            return [self.value(item, keyed=keyed) for item in items]
+        masked: list[Any] = []
+        self._in_batch = True
+        for at in range(0, len(items), _BATCH):
+            batch = items[at : at + _BATCH]
+            masked += (
+                batch if not self._key.patience and is_clean(self._scanner, batch) else map(self.value, batch)
+            )
+        self._in_batch = False
+        return masked
+
+    def _line(self, text: str, layer: int = 0) -> str:
+        """A notebook or a search returns a file as a list of its lines."""
+        if self._key.is_body(text) and self._scanner.looks_for(private_keys.KIND):
+            self.kinds.update(span.kind for span in self._find(to_bytes(text)))
+            return self._mark(private_keys.KIND)
+        return self.text(text, layer)
+
     def _seems_clean(self, documents: list[Any]) -> bool:
         try:
             return is_clean(self._scanner, documents)
@@ -147,7 +145,7 @@ class Masking:
         return (
             self._named(key, token.value, layer)
             if key and self._name(key)[1]
-            else self.text(token.value, layer)
+            else self._line(token.value, layer)
         )
 
     def _across_tokens(self, text: str, edits: list[Edit]) -> Iterator[Edit]:

@@ -21,7 +21,7 @@ _HOST = r"@[\w\[$/{%-]"
 _PART = '(?i:server|host|data source|database|initial catalog|user id|uid|user|username|dsn)=[^;\\n"]*'
 _FIELD = "(?i:password|pwd)="
 _VALUE = r"""(?P<secret>[^\s;"'`\\][^;\r\n"'`\\]*)"""
-_WORD = r"""(?P<secret>[^\s&;,()"'`<>\\]+)"""
+_WORD = r"""(?P<secret>[^\s&;,()"'`<>\\\[\]]+)"""
 
 PASSWORDS = (
     Rule(KIND, f"://{_USER}:{_PASSWORD}@", f"[[:alnum:]]://{_USER}:(?P<secret>{_PASSWORD}){_HOST}", _real),

@@ -53,14 +53,14 @@ def _number(kind: str, pattern: str, settle: Settle) -> Rule:
     return Rule(kind, pattern, f"{_START}(?P<secret>{pattern}){_END}", settle)
 
 
-_LETTER = r"[:alnum:]\x{c0}-\x{24f}"
-_DOMAIN = rf"@(?:[{_LETTER}-]+\.)+[A-Za-z]{{2,}}"
+_LETTER = r"[[:alnum:]\x{c0}-\x{24f}]|\\+u00[c-fC-F][[:xdigit:]]"
+_DOMAIN = rf"@(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}}"
 
 PERSONAL = {
     "email": Rule(
         "email",
         _DOMAIN,
-        rf"(?:{ESCAPE})?(?P<secret>[{_LETTER}_](?:[{_LETTER}_.+-]|'[A-Za-z])*{_DOMAIN})",
+        rf"(?:{ESCAPE})?(?P<secret>(?:{_LETTER}|_)(?:{_LETTER}|[_.+-]|'[A-Za-z])*{_DOMAIN})",
         _end_of_address,
     ),
     "card": _number(

@@ -2,7 +2,7 @@
 
 import base64
 
-from gatepost.redaction.rule import Rule, compiled, literal
+from gatepost.redaction.rule import Rule, compiled, literal, to_bytes
 
 KIND = "private-key"
 HEADER = "-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
@@ -50,3 +50,33 @@ PRIVATE_KEYS = (
         rf"Private-Lines: \d+{_BREAK}+(?P<secret>(?:{_BASE64}+{_BREAK}+)+)Private-MAC",
     ),
 )
+
+_PATIENCE = 5  # lines without base64 after which a header has turned out to open no key
+_LONGEST_LINE = 1000
+_edge = compiled(f"(?s).*(?:({HEADER})|{FOOTER})")
+_full_line = compiled(rf"{_BASE64}{{{_LINE}}}|^\s*{_BASE64}{{16,}}\s*$")
+_last_line = compiled(rf"[[:alnum:]+/]=+\W*$|(?:^|\s)(?:{_BASE64}{{4}})+\s*$")
+
+
+class KeyLines:
+    """Follows a key that comes a line at a time, since no line after the header shows what it is."""
+
+    def __init__(self) -> None:
+        self.patience = 0  # not 0 while a key may be open
+        self._in_body = False
+
+    def is_body(self, line: str) -> bool:
+        if (not self.patience and "PRIVATE KEY" not in line) or len(line) > _LONGEST_LINE:
+            return False
+        data = to_bytes(line)
+        if edge := _edge.match(data):
+            is_body = self._in_body and not edge[1] and bool(_full_line.search(data))
+            self.patience, self._in_body = _PATIENCE if edge[1] else 0, False
+            return is_body
+        if not self.patience:
+            return False
+        is_full = bool(_full_line.search(data))
+        is_body = is_full or (self._in_body and bool(_last_line.search(data)))
+        self.patience = _PATIENCE if is_full else self.patience - 1
+        self._in_body = is_full or (self._in_body and self.patience > 0)
+        return is_body

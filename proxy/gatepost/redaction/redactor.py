@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gatepost.config.model import Config, Redact
+from gatepost.redaction.glance import is_clean
 from gatepost.redaction.held import is_maskable
 from gatepost.redaction.hidden import HIDDEN_KINDS
 from gatepost.redaction.marks import MARK_START
-from gatepost.redaction.masking import Counts, Masking, is_clean
+from gatepost.redaction.masking import Counts, Masking
 from gatepost.redaction.scanner import Scanner
 from gatepost.redaction.spellings import HELD
 from gatepost.wire.codec import encode

@@ -19,7 +19,7 @@ MAX_MATCHES = 50_000  # of one rule in one text; the rest of that text is then m
 
 # Cues of no rule: one that always matches, escapes that may disguise a secret, and base64 payloads.
 _ESCAPED = 1
-_OWN_CUES = (r"\A", r"\\(?:u[[:xdigit:]]{4}|/)", '"(?:blob|data)":"')
+_OWN_CUES = (r"\A", r"\\(?:u[[:xdigit:]]{4}|/)", '"blob":"|"data":"[[:alnum:]+/]{12}')
 _CUE_MEMORY = 32 * 1024 * 1024  # a ceiling; the automaton grows only with the texts that it meets
 
 _telling_name = compiled(TELLING_NAME)
@@ -59,6 +59,9 @@ class Scanner:
 
     def is_key(self, name: str) -> bool:
         return bool(self._settings.keys and self._key.fullmatch(to_bytes(name)))
+
+    def looks_for(self, kind: str) -> bool:
+        return kind not in self._settings.allow
 
     def is_telling(self, name: str) -> bool:
         return bool(_telling_name.search(to_bytes(name)))

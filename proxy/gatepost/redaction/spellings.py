@@ -49,10 +49,11 @@ def _in_base64(secret: str) -> Iterator[Rule]:
         own = base64.b64encode(bytes(before) + data).decode()[-(-first // 6) : last // 6]
         characters = [_base64_character(each) for each in own]
         # A line break can split one of these two, but not both.
-        halves = {"".join(characters[:_CUE]), "".join(characters[: 2 * _CUE][-_CUE:])}
+        half = min(_CUE, len(own) // 2)
+        cue = f"{''.join(characters[:half])}|{''.join(characters[half : 2 * half])}"
         head = f"{_BASE64}?" if first % 6 else ""
         tail = f"{_BASE64}?" if last % 6 else ""
-        yield Rule(HELD, "|".join(sorted(halves)), f"{head}{_WRAP.join(characters)}{tail}=?=?")
+        yield Rule(HELD, cue, f"{head}{_WRAP.join(characters)}{tail}=?=?")
 
 
 def _base64_character(character: str) -> str:
