@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from gatepost.audit.layout import Layout
 from gatepost.audit.logfile import LogFile
@@ -47,7 +48,10 @@ def make_call(number):
     document = {
         "caller": {"id": caller.id, "roles": ["reader"], "claims": {}},
         "tool": {"annotations": hints, "digest": "d" * 64},
-        **{"labels": [], "facts": {}, "secrets": [], "time": "2026-01-31T09:00:00Z"},
+        "labels": [],
+        "facts": {},
+        "secrets": [],
+        "time": "2026-01-31T09:00:00Z",
     }
     call = Call("tools/call", {}, caller, f"server-{number % 3}", f"tool_{number % 29}", arguments)
     call.decision = Decision(True, [], [], [], "p" * 64, document)
@@ -79,9 +83,11 @@ async def write(state, calls):
 def gatepost(state, arguments, messages=()):
     """CPU seconds, wall seconds and peak MB."""
     env = os.environ | {"GATEPOST_STATE_DIR": str(state), "XDG_CONFIG_HOME": str(state)}
+    # An installed package has its bytecode.
+    env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(state.parent / "bytecode")}
     started = time.perf_counter()
     command = [sys.executable, "-m", "gatepost", *arguments]
-    process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(command, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
     for message in messages:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
         if "id" in message:
@@ -102,6 +108,7 @@ def show(label, runs):
 
 def read(state, records):
     asyncio.run(write(state, records // 2))
+    gatepost(state, ["audit", "head"])
     cpu = show("verify", [gatepost(state, ["audit", "verify", "--strict"])])
     print(f"verify: {records / cpu:,.0f} records a CPU second")
     show("first query, which builds the index", [gatepost(state, ["audit", "query"])])

@@ -8,7 +8,7 @@ import pytest
 from gatepost.audit import index as indexing
 from gatepost.audit import lines
 from gatepost.audit.index import Index
-from gatepost.audit.reader import Tail, requests
+from gatepost.audit.reader import Tail
 from gatepost.audit.selection import Selection, parse_time
 from gatepost.errors import UsageError
 from tests.audit import logs
@@ -143,7 +143,7 @@ def test_damaged_lines_stop_no_reader(index, state):
     odd = b'{"timestamp":"t","event":"request","call_id":"x","round":[],"tool":{},"seq":1' + b"0" * 30 + b"}"
     logs.save(state / "audit/odd.jsonl", [b"\xff", b"[]", b'{"event":"request"}', b"[" * 9999, odd])
     assert ids(index) == "abcx"
-    assert [record["call_id"] for record in requests(state)] == list("abcx")
+    assert Tail([state], lambda record: True).last(99)[-1]["call_id"] == "x"
 
 
 def test_a_newer_format_asks_for_an_upgrade(index, state):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlite_utils import Database
 
 from gatepost.audit import disk, lines, tables
 from gatepost.audit.layout import Layout
@@ -122,10 +121,8 @@ class Index:
             with FileLock(f"{self.path}.lock", mode=0o600) if kept else nullcontext():
                 connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
                 connection.execute("PRAGMA synchronous = NORMAL")
-                db = Database(connection, execute_plugins=False)
-                if not db.table("files").exists():
-                    db.enable_wal()
-                    tables.create(db)
+                if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
+                    tables.create(connection)
                 self._catch_up(connection)
             yield connection
 

@@ -14,15 +14,6 @@ _POLL_SECONDS = 0.2
 _IDLE_SHARE = 0.05  # of a core, however many files there are to look at
 
 
-def requests(state_dir: Path) -> Iterator[Json]:
-    """Every request record, file by file in the order that they were begun."""
-    layout = Layout.find(state_dir)
-    for name in layout.files():
-        for line, _ in whole_lines(layout.logs / name, 0):
-            if b'"request"' in line and (record := record_on(line, name)) and record["event"] == "request":
-                yield record
-
-
 def whole_lines(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
     """The lines from `offset` on, each with the offset after it. One still being written is left."""
     with suppress(FileNotFoundError), path.open("rb") as file:

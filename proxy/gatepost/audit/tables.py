@@ -3,8 +3,6 @@
 import sqlite3
 from typing import Any
 
-from sqlite_utils import Database
-
 from gatepost.audit import lines
 from gatepost.audit.selection import FIELDS, storable
 from gatepost.wire.codec import Json
@@ -90,7 +88,11 @@ _RESPONSE = _upsert(
 _EVENT = f"INSERT INTO events VALUES ({', '.join('?' * len(EVENTS))})"
 
 
-def create(db: Database) -> None:
+def create(connection: sqlite3.Connection) -> None:
+    from sqlite_utils import Database  # it takes longer to import than a query takes to run
+
+    db = Database(connection, execute_plugins=False)
+    db.enable_wal()
     # `places` lists [file, offset] for each of the call's records.
     db.table("calls").create(CALLS | {"places": str}, if_not_exists=True)
     db.table("calls").create_index(["call_id"], unique=True, if_not_exists=True)

@@ -10,6 +10,7 @@ from gatepost.pipeline.call import Call
 from gatepost.pipeline.guard import Guard
 from gatepost.pipeline.refusal import Refusal
 from gatepost.redaction.redactor import Redactors
+from gatepost.wire.codec import Json
 
 # Past this many a minute, a caller's refused arguments are digests, so that nobody can fill the disk.
 _REFUSALS = 60
@@ -25,11 +26,12 @@ class AuditGuard(Guard):
         self._log = log
         self._redactors = redactors
         self._refused: dict[str, deque[float]] = {}  # by caller, the longest quiet first
+        self._subjects: dict[Call, Json] = {}  # of the calls under way, to spare masking them twice
 
     async def on_request(self, call: Call) -> None:
         redactor = self._redactors.of(call.upstream)
-        fields = calls.subject(call, redactor)
-        fields |= calls.request(call, redactor, self._settings, digest=self._digest, passed=True)
+        subject = self._subjects[call] = calls.subject(call, redactor)
+        fields = subject | calls.request(call, redactor, self._settings, digest=self._digest, passed=True)
         if self._settings.on_failure == "continue":
             self._log.record("request", fields)
         else:
@@ -40,10 +42,11 @@ class AuditGuard(Guard):
         call.logged = True
 
     def on_end(self, call: Call) -> None:
+        known = self._subjects.pop(call, None)
         if not call.judged:
             return
         redactor = self._redactors.of(call.upstream)
-        subject = calls.subject(call, redactor)
+        subject = known or calls.subject(call, redactor)
         digest = self._digest
         if not call.logged:
             digest = self._floods(call.caller.id) or digest
