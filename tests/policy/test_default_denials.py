@@ -84,6 +84,14 @@ async def test_the_lock_file_is_closed_where_the_config_names_none(home):
         assert "own state" in (await decide("t", {"path": f"{home}/project/gatepost.lock"})).denials[0]
 
 
+async def test_too_many_suspect_paths_are_refused_but_not_as_many_sentences(home):
+    async with guarded(home) as decide:
+        assert (
+            await decide("t", {"paths": [f"a/policy/{n}" for n in range(10_001)]})
+        ).failure.code == "too_large"
+        assert (await decide("t", {"rows": [f"Our policy, part {n}." for n in range(10_001)]})).allowed
+
+
 async def test_ordinary_work_beside_them_passes(home):
     project = home / "project"
     ordinary = [

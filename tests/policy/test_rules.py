@@ -86,6 +86,14 @@ async def test_a_list_of_queries_is_bounded_as_a_whole(tmp_path):
         assert "at most 8192" in (await decide("t", {"x": ["SELECT 1, 2"] * 1000})).denials[0]
 
 
+@pytest.mark.parametrize("folder", ["./sandbox", "."])
+async def test_a_remote_servers_relative_folder_holds_no_absolute_path(tmp_path, folder):
+    rule = {"path": {"inside": [folder], "base": folder, "resolve": False}}
+    async with judging(tmp_path, with_rules(x=rule)) as decide:
+        paths = [".", "a/b", "/sandbox/a", "/a", "../a", "../../sandbox/a"]
+        assert [path for path in paths if (await decide("t", {"x": path})).allowed] == [".", "a/b"]
+
+
 async def test_every_matching_entry_applies(tmp_path):
     tools = {"get_*": {"labels": ["read"]}, "*_key": {"roles": ["admin"], "ask": True}}
     async with judging(tmp_path, with_tools(tools)) as decide:
@@ -119,6 +127,7 @@ async def test_annotations_get_the_protocols_defaults(tmp_path, declared, reads,
     ("rule", "fix"),
     [
         ({"sql": {"dialect": "pg"}}, "choose from postgres"),
+        ({"path": {"inside": ["../a"], "resolve": False}}, "give its absolute path"),
         ({"shell": {"allow": ["make && ls"]}}, "one simple command"),
         ({"url": {"hosts": ["docs.*.com"]}}, r"write example.com, \*.example.com"),
     ],

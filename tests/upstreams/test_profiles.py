@@ -13,6 +13,7 @@ from gatepost.pipeline.call import Caller
 from gatepost.policy.arguments import schemas_at
 from tests.support import needs
 from tests.support.judging import judging, write_config
+from tests.support.policies import OpaServer
 from tests.upstreams.cases import ADMIN_ONLY, OUTSIDE, REPO, SUITES, laid_out, real_tools
 
 pytestmark = pytest.mark.anyio
@@ -54,6 +55,25 @@ async def test_honest_calls_pass_unasked_and_attacks_are_denied(profile, tmp_pat
         for call in suite.attacks:
             verdict = await decide(*call)
             assert (verdict.allowed, verdict.failure) == (False, None), call
+
+
+@pytest.fixture(scope="module")
+def opa():
+    server = OpaServer().start()
+    yield server
+    server.stop()
+
+
+@pytest.mark.parametrize("profile", SUITES)
+async def test_a_real_opa_gives_the_same_reasons(profile, tmp_path, opa):
+    suite = laid_out(profile, tmp_path)
+    answers = []
+    (tmp_path / "all.rego").write_text("package gatepost\n\nallow := true\n")
+    for policy in [{}, {"opa": opa.url, "paths": ["all.rego"]}]:
+        async with judging(tmp_path, using(profile, suite.given) | {"policy": policy}) as decide:
+            verdicts = [await decide(*call) for call in suite.honest + suite.attacks]
+        answers.append([(each.allowed, each.denials, each.asks, each.labels) for each in verdicts])
+    assert answers[0] == answers[1]
 
 
 @pytest.mark.parametrize("profile", SUITES)

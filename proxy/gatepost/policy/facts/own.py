@@ -7,6 +7,7 @@ command only where it would run.
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,8 +17,11 @@ import re2
 from gatepost.config.load import default_config_file
 from gatepost.config.model import Config, Upstream
 from gatepost.pins.lockfile import lock_path
+from gatepost.pipeline.refusal import Refusal
 from gatepost.policy.facts.path import MAX_LENGTH
 from gatepost.wire.codec import Json
+
+MAX_SUSPECTS = 10_000  # each takes some 20 µs, on the event loop
 
 _APPROVING = (
     r"gatepost(?:\.exe|[@=\[]\S*)?[ \t]+"
@@ -38,6 +42,7 @@ _PATH_KEYS = ("path", "file", "dir", "folder", "source", "src", "dest", "target"
 # In a command with one of these, a plain word such as `policy` is a file's name.
 _FILE_PROGRAMS = frozenset(("rm", "rmdir", "mv", "cp", "ln", "cd", "chmod", "rsync", "del", "rd", "move"))
 _WORD_BREAKS = str.maketrans(dict.fromkeys(";&|<>()[]=,`", " "))
+_ROOTS = ("/", "~", "$", "%", "file:")
 _HOMES = ("~", "$home", "${home}", "%userprofile%", "$env:userprofile")
 _FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "APPDATA", "LOCALAPPDATA")
 
@@ -73,36 +78,40 @@ class OwnPlaces:
             return False
 
         strings = list(_strings(arguments, ""))
+        # A program and its arguments often come apart.
+        command = _plain(" ".join(value for key, value in strings if _suggests(key, _COMMAND_KEYS)))
+        values = [(key, plain) for key, value in strings if self._may_name(plain := _plain(value))]
+        if _APPROVING_ANYWHERE.search(command) or _would_approve(value for _, value in values):
+            return True
+
         bases = self._usual_bases | self._bases.get(upstream, set())
         if isinstance(cwd := arguments.get("cwd"), str):
             bases.add(_plain(cwd[:MAX_LENGTH]))
         folders = [self._absolute(self._one_word(base)) or "/" for base in bases]
-        # A program and its arguments often come apart.
-        command = " ".join(value for key, value in strings if _suggests(key, _COMMAND_KEYS))
-        return self._in_command(_plain(command), folders) or any(
-            self._in_value(key, _plain(value), folders)
-            for key, value in strings
-            if self._may_name(_plain(value))
-        )
+        suspects = list(islice(self._suspects(command, values, folders), MAX_SUSPECTS + 1))
+        if len(suspects) > MAX_SUSPECTS:
+            reason = f"the arguments hold over {MAX_SUSPECTS} paths like Gatepost's own; send fewer at once"
+            raise Refusal("too_large", reason)
+        return any(self._leads_to_own(path, starts) for path, starts in suspects)
 
     def _may_name(self, text: str) -> bool:
         return any(name in text for name in self._names) or "file:/" in text
 
-    def _in_command(self, command: str, folders: list[str]) -> bool:
-        if _APPROVING_ANYWHERE.search(command):
-            return True
+    def _suspects(
+        self, command: str, values: list[tuple[str, str]], folders: list[str]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each path that may lead to one of the places, with the folders where it might start."""
         words = self._words(command)
         on_files = not _FILE_PROGRAMS.isdisjoint(words)
-        return any(self._leads_to_own(word, folders) for word in words if on_files or _looks_like_path(word))
-
-    def _in_value(self, key: str, value: str, folders: list[str]) -> bool:
-        is_path = _suggests(key, _PATH_KEYS) or (_looks_like_path(value) and " " not in value)
-        if is_path and self._leads_to_own(self._one_word(value), folders):
-            return True
-        outside_code_blocks = "\n".join(value.split("```")[::2])
-        if _APPROVING_AS_COMMAND.search(outside_code_blocks):
-            return True
-        return any(self._leads_to_own(word.rstrip(".:"), []) for word in self._words(value))
+        for word in words:
+            if (on_files or _looks_like_path(word)) and self._may_name(word):
+                yield word, folders
+        for key, value in values:
+            if _suggests(key, _PATH_KEYS) or (_looks_like_path(value) and " " not in value):
+                yield self._one_word(value), folders
+            for word in self._words(value) if "/" in value else ():
+                if (word.startswith(_ROOTS) or word[1:3] == ":/") and self._may_name(word):
+                    yield word.rstrip(".:"), []
 
     def _words(self, text: str) -> set[str]:
         return set(self._one_word(text).translate(_WORD_BREAKS).split())
@@ -116,7 +125,7 @@ class OwnPlaces:
     def _leads_to_own(self, path: str, folders: list[str]) -> bool:
         if absolute := self._absolute(path):
             return self._is_own(absolute)
-        if not folders or not self._may_name(path):
+        if not folders:
             return False
         path = posixpath.normpath(path)
         if any(self._is_own(posixpath.normpath(f"{folder}/{path}")) for folder in folders):
@@ -138,6 +147,11 @@ class OwnPlaces:
 
     def _is_own(self, path: str) -> bool:
         return (_without_drive(path) + "/").startswith(self._places)
+
+
+def _would_approve(texts: Iterable[str]) -> bool:
+    outside_code_blocks = (part for text in texts if "gatepost" in text for part in text.split("```")[::2])
+    return bool(_APPROVING_AS_COMMAND.search("\n".join(outside_code_blocks)))
 
 
 def _plain(text: str) -> str:

@@ -38,7 +38,10 @@ class Paths:
 
     def folder(self, place: str) -> str:
         """A folder of the rule, in the form that every path inside it starts with."""
-        return self._readings(place)[0].rstrip("/") + "/"
+        folder = self._readings(place)[0].rstrip("/") + "/"
+        if folder.startswith(("../", "./~")):
+            raise ValueError(f"`{place}` is on the server's filesystem; give its absolute path")
+        return folder
 
     def facts(self, text: str) -> Json:
         if len(text) > MAX_LENGTH:
@@ -95,6 +98,8 @@ class Paths:
             # Resolving a share would sign in to whichever host the caller named.
             real = os.path.realpath(tidy) if self._resolve and not tidy.startswith("\\\\") else tidy
             return [real.lower().replace("\\", "/")]
+        if not tidy.startswith("/"):  # from a remote server's working folder, which we do not know
+            return [tidy if tidy.partition("/")[0] in (".", "..") else f"./{tidy}"]
         tidy = "/" + tidy.lstrip("/")
         if tidy.startswith(_PER_PROCESS):
             raise Unreadable("must not be a path through /proc or /dev/fd")
