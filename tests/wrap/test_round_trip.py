@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from gatepost.config import jsonc
+from gatepost.wrap.syntaxes import plain
+
 FOLDER = Path(__file__).with_name("clients")
 SAMPLES = sorted(file.relative_to(FOLDER) for file in FOLDER.glob("*/*"))
 SAVED = {
@@ -148,8 +151,10 @@ def test_unwrap_needs_no_state(desktop, tmp_path, sample, place):
         '[mcp_servers]\na = { command = "x" } # c\nb = { url = "https://h", http_headers = { K = "v" } }\n',
         '[mcp_servers.a]\nurl = "https://h"\n\n[mcp_servers.a.http_headers]\n"X.K" = "v"\n[other]\n',
         '[mcp_servers.a]\nurl = "https://h"\n[mcp_servers.a.env_http_headers]\nK = "V"\n',
-        '[mcp_servers.a.env]\nK = "v"\n[ mcp_servers . \'a\' ]\n  command = """x"""\n[[t]]\nd = 1979-05-27 07:32:00\n',
-        "s = '''\n[mcp_servers.no]\n''''\n[mcp_servers.a]\ncommand='x#'\nenv.K='v'\n[z]\n[mcp_servers.a.t]\nk=[[1],{}]",
+        '[mcp_servers.a.env]\nK = "v"\n[ mcp_servers . \'a\' ]\n  command = """x"""\n'
+        "[[t]]\nd = 1979-05-27 07:32:00\n",
+        "s = '''\n[mcp_servers.no]\n''''\n[mcp_servers.a]\ncommand='x#'\nenv.K='v'\n"
+        "[z]\n[mcp_servers.a.t]\nk=[[1],{}]",
     ],
 )
 def test_every_layout_of_toml(desktop, tmp_path, text):
@@ -181,9 +186,6 @@ def scattered(chance, value):
 
 
 def test_any_layout_of_json_comes_back_with_its_values(desktop):
-    from gatepost.config import jsonc
-    from gatepost.wrap.syntaxes import plain
-
     chance = random.Random(1)
     words = ["run", "--", "--name", "é", "a b", "x", "//", ""]
     shapes = [

@@ -32,6 +32,7 @@ _PARSERS: dict[Any, Callable[[str], Any]] = {
     model.Count: values.parse_count,
     model.Size: values.parse_size,
     model.Seconds: _positive_duration,
+    model.Wait: values.parse_duration,
     model.Interval: lambda text: 0.0 if text.lower() == "always" else values.parse_duration(text),
     model.Rate: values.parse_rate,
     model.Address: values.parse_address,

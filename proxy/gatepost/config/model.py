@@ -12,6 +12,7 @@ MIB = 1024 * 1024
 # The note on each type tells the loader, and the JSON Schema, how the file spells it.
 Seconds = Annotated[float, "duration"]
 Interval = Annotated[float, "interval"]  # a duration, 0 or `always`
+Wait = Annotated[float, "wait"]  # a duration or 0
 Size = Annotated[int, "size"]
 Count = Annotated[int, "count"]
 Pattern = Annotated[str, "pattern"]
@@ -208,7 +209,7 @@ class Bounds(Section, frozen=True, kw_only=True):
     sessions: Count = 10_000
     pages: Count = 1000
     start: Seconds = 120.0
-    drain: Interval = 25.0
+    drain: Wait = 25.0
 
 
 class Config(Section, frozen=True, kw_only=True):

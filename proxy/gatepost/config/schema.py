@@ -12,6 +12,7 @@ from gatepost.config.profiles import profiles
 Schema = dict[str, Any]
 
 _DURATION = r"^\s*([\d.][\d.,_ ]*\s*(([mM][sS]|[sSmMhHdDwW])[a-zA-Z]*)?\s*)+$"
+_SECONDS: Schema = {"type": ["number", "string"], "pattern": _DURATION, "examples": ["30s"]}
 # Beside each type's own spellings, any scalar may be a variable or a secret.
 _SCALARS: dict[Any, Schema] = {
     bool: {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]},
@@ -22,8 +23,9 @@ _SCALARS: dict[Any, Schema] = {
         "pattern": r"^[\d.][\d.,_ ]*([kKmMgGtT][iI]?)?([bB](ytes?)?)?$",
         "examples": ["1MiB"],
     },
-    model.Seconds: {"type": ["number", "string"], "pattern": _DURATION, "examples": ["30s"]},
-    model.Interval: {"type": ["number", "string"], "pattern": f"{_DURATION}|^always$", "examples": ["30s"]},
+    model.Seconds: _SECONDS,
+    model.Wait: _SECONDS,
+    model.Interval: _SECONDS | {"pattern": f"{_DURATION}|^always$"},
     model.Rate: {"type": "string", "pattern": r"^\d.*(/|per |an? |every )", "examples": ["10/minute"]},
     model.Address: {"type": ["integer", "string"], "pattern": r"(^|:)\d+$", "examples": ["127.0.0.1:8750"]},
 }

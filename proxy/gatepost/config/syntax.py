@@ -18,6 +18,8 @@ from gatepost.errors import UsageError
 MAX_VALUES = 200_000  # aliases let a few lines stand for billions
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _COMMA_AFTER_BRACE = re.compile(r"\}, *$", re.MULTILINE)
+_FENCE = "Remove the ``` lines that were copied with it."
+_NO_BREAK = "Replace the no-break spaces with plain ones."
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 
 
@@ -44,7 +46,7 @@ def parse_tree(text: str, file: Path) -> Node:
         except json.JSONDecodeError as error:
             # A first key without quotes makes it one YAML mapping in braces.
             if text.startswith('"', jsonc.skip_gap(text, start + 1)):
-                raise UsageError(f"{file}:{error.lineno}: not valid JSON. {error.msg}.") from None
+                raise explain_json(error, file) from None
     try:
         return _Composer(_without_pasted_commas(text), file).document()
     except yaml.MarkedYAMLError as error:
@@ -151,6 +153,19 @@ def _paired(children: list[Node]) -> dict[str, Node]:
     return inherited | _mapping(pairs)
 
 
+def explain_json(error: json.JSONDecodeError, file: Path) -> UsageError:
+    fixes = {
+        "```": _FENCE,
+        "\xa0": _NO_BREAK,
+        "\\": "Write each backslash twice.",
+        "#": "In JSON, a comment starts with //.",
+        **dict.fromkeys(f"'{_CURLY_QUOTES}", 'Type straight double quotes (").'),
+    }
+    fix = next((fix for sign, fix in fixes.items() if error.doc.startswith(sign, error.pos)), "")
+    problem = error.msg.removesuffix(" at").removesuffix(" starting")
+    return UsageError(f"{file}:{error.lineno}: not valid JSON. {problem}. {fix}".rstrip())
+
+
 def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> UsageError:
     """PyYAML's own message shows the line, which may hold a secret."""
     problem, context = error.problem or "", error.context or ""
@@ -164,8 +179,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> UsageError:
     noticed = error.problem_mark.line if error.problem_mark else number
     if "tab" in problem or "\t" in line[: len(line) - len(line.lstrip())]:
         number, fix = noticed, "Indent with spaces: YAML allows no tab here."
-    elif "\xa0" in line:
-        fix = "Replace the no-break spaces with plain ones."
+    elif line.lstrip().startswith("```"):
+        fix = _FENCE
+    elif "\xa0" in "".join(lines[max(number - 1, 0) : noticed + 1]):
+        fix = _NO_BREAK
     elif "depth" in problem:
         fix = f"A config is at most nested {jsonc.MAX_DEPTH} deep."
     elif any(re.search(r"(^|\s)/[/*] ", near) for near in lines[number : noticed + 1]):

@@ -9,7 +9,7 @@ from typing import Any
 
 from gatepost.config.jsonc import Span
 from gatepost.config.pasted import SERVER_BLOCKS
-from gatepost.config.syntax import read_text
+from gatepost.config.syntax import explain_json, read_text
 from gatepost.errors import UsageError
 from gatepost.wrap.clients import Location
 from gatepost.wrap.patch import Unpatchable, begin, patched
@@ -83,7 +83,7 @@ def parse_document(location: Location, text: str) -> Document:
     try:
         root = syntax.parse(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{file}:{error.lineno}: not valid JSON. {error.msg.removesuffix(' at')}.") from None
+        raise explain_json(error, file) from None
     except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
         number = line[1] if line else text.count("\n") + 1
