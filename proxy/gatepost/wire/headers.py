@@ -27,6 +27,16 @@ def for_arguments(tool: Json, arguments: Json) -> dict[str, str]:
     return {header: _encode(_text(value)) for header, value in mirrored if value is not None}
 
 
+def trace(carrier: Mapping[str, Any]) -> dict[str, str]:
+    """The W3C trace context in a `_meta` or in headers, as the other one can hold it."""
+    if "traceparent" not in carrier:
+        return {}
+    found = {key: carrier.get(key) for key in ("traceparent", "tracestate")}
+    return {
+        k: v for k, v in found.items() if type(v) is str and len(v) <= 512 and v.isascii() and v.isprintable()
+    }
+
+
 def check_routing(headers: Mapping[str, str], method: str, params: Json) -> None:
     if headers.get("mcp-protocol-version") != member(params, "_meta").get(revisions.VERSION):
         raise _mismatch("MCP-Protocol-Version")

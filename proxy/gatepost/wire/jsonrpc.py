@@ -1,7 +1,7 @@
 """JSON-RPC envelopes. Inside Gatepost a response is just `{"result": …}` or `{"error": …}`."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeGuard
 
 import re2
 
@@ -27,11 +27,17 @@ _PARAMS_KEYS = frozenset(
     | {"requestState", "inputResponses", "capabilities"}
 )
 
+# What the guards look for in a server's results and params.
+_GUARDED_KEYS = frozenset(
+    {"tools", "prompts", "resources", "resourceTemplates", "instructions", "inputRequests", "resultType"}
+)
+_FOLDED_GUARDED_KEYS = frozenset(key.casefold() for key in _GUARDED_KEYS)
 _FOLDED_METHODS = frozenset(method.casefold() for method in METHODS)
 
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"(?:[^"\\]|\\.){0,200}")'
 _SHORT_MEMBER = rb'"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"'
 _ID_AT_HEAD = rb"^\s*\{\s*(?:" + _SHORT_MEMBER + rb"\s*,\s*)*" + _ID
+_OPENS_AS_REQUEST = rb'^\s*\{\s*(?:(?:"jsonrpc"\s*:\s*"2\.0"|' + _ID + rb')\s*,\s*)*"(?:method|params)"'
 _ID_AT_TAIL = rb",\s*" + _ID + rb"(?:\s*,\s*" + _SHORT_MEMBER + rb")*\s*\}\s*$"
 
 
@@ -50,7 +56,7 @@ def not_found() -> RpcError:
     return RpcError(METHOD_NOT_FOUND, "Method not found")
 
 
-def is_id(value: Any) -> bool:
+def is_id(value: Any) -> TypeGuard[Id]:
     return type(value) is int or type(value) is str
 
 
@@ -113,9 +119,13 @@ def check(message: Any) -> None:
         raise RpcError(INVALID_REQUEST, "An id must be a string or an integer")
     if params is None:
         return
-    if type(params) is not dict or type(params.get("_meta") or {}) is not dict:
+    if type(params) is dict and params.get("_meta", ...) is None:
+        del params["_meta"]
+    if type(params) is not dict or type(params.get("_meta", {})) is not dict:
         raise RpcError(INVALID_PARAMS, "params and params._meta must be objects")
-    if not params.keys() <= _PARAMS_KEYS and differ_by_case(params, _PARAMS_KEYS if method in METHODS else ()):
+    if not params.keys() <= _PARAMS_KEYS and differ_by_case(
+        params, _PARAMS_KEYS if method in METHODS else ()
+    ):
         raise RpcError(INVALID_PARAMS, "A key of params differs from another only in case")
 
 
@@ -123,6 +133,23 @@ def differ_by_case(keys: Collection[str], known: Collection[str]) -> bool:
     """Go's JSON decoder ignores case, so such keys mean one thing to us and another to it."""
     names = {*keys, *known}
     return len({name.casefold() for name in names}) < len(names)
+
+
+def unambiguous(members: Json) -> Json:
+    """Without the keys that only a client which ignores case would take for guarded ones."""
+    for key in members:
+        if key not in _GUARDED_KEYS and key.casefold() in _FOLDED_GUARDED_KEYS:
+            return {
+                k: v
+                for k, v in members.items()
+                if k in _GUARDED_KEYS or k.casefold() not in _FOLDED_GUARDED_KEYS
+            }
+    return members
+
+
+def is_request(text: bytes) -> bool:
+    """Whether a message too large or too broken to parse opens as a request or a notification does."""
+    return re2.search(_OPENS_AS_REQUEST, text[:1024]) is not None
 
 
 def sniff_id(text: bytes) -> Id | None:

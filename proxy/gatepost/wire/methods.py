@@ -67,6 +67,7 @@ LISTS = {each.method: each for each in (TOOLS, PROMPTS, TEMPLATES, RESOURCES)}
 # Each list change, and the flag by which a `subscriptions/listen` asks for it.
 LIST_CHANGES = {each.changed: f"{each.capability}ListChanged" for each in LISTS.values()}
 
+LISTEN = "subscriptions/listen"
 INITIALIZED = "notifications/initialized"
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
@@ -75,3 +76,4 @@ UPDATED = "notifications/resources/updated"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 TASK_CHANGED = "notifications/tasks"
 ROOTS_CHANGED = "notifications/roots/list_changed"
+LEGACY_NOTIFICATIONS = frozenset({"notifications/elicitation/complete", "notifications/tasks/status"})

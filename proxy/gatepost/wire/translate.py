@@ -26,6 +26,11 @@ def without_meta(value: Json, keys: Container[str]) -> Json:
     return {**value, "_meta": meta} if meta else without(value, {"_meta"})
 
 
+def server_info(hello: Json) -> Json:
+    """From the result of either era's handshake."""
+    return member(hello, "serverInfo") or member(member(hello, "_meta"), revisions.SERVER_INFO)
+
+
 def bridged_capabilities(capabilities: Json) -> Json:
     """What holds across eras, for a client or a server: tasks and root changes do not."""
     kept = without(capabilities, {"tasks", "extensions"})
@@ -36,7 +41,7 @@ def bridged_capabilities(capabilities: Json) -> Json:
     return kept
 
 
-def response_for_modern(method: str, response: Json, server_info: Json | None) -> Json:
+def response_for_modern(method: str, response: Json, info: Json | None) -> Json:
     """A legacy server's response, or one of Gatepost's own, as a modern client expects it."""
     if "error" in response:
         if error_code(response) == RESOURCE_NOT_FOUND:
@@ -46,8 +51,8 @@ def response_for_modern(method: str, response: Json, server_info: Json | None) -
     if result.setdefault("resultType", "complete") == "complete" and METHODS.get(method, UNKNOWN).cacheable:
         result.setdefault("ttlMs", 0)
         result.setdefault("cacheScope", "private")
-    if server_info and revisions.SERVER_INFO not in member(result, "_meta"):
-        result = with_meta(result, {revisions.SERVER_INFO: server_info})
+    if info and revisions.SERVER_INFO not in member(result, "_meta"):
+        result = with_meta(result, {revisions.SERVER_INFO: info})
     return {"result": result}
 
 

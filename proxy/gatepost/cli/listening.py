@@ -1,0 +1,85 @@
+"""Listening on a port: binding it with a clear error, serving an ASGI app, and draining."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from gatepost.cli.signals import stop_requested
+from gatepost.config.model import Address, Tls
+from gatepost.errors import GatepostError, UsageError
+
+BACKLOG = 2048
+KEEP_ALIVE = 75  # seconds; longer than a balancer's, so that it never writes to a socket that we are closing
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+class Port:
+    """Bound as it is made; `setting` is what the user changes to move it."""
+
+    def __init__(self, address: Address, setting: str) -> None:
+        try:
+            family, _, _, _, where = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)[
+                0
+            ]
+            self._socket = socket.create_server((str(where[0]), address.port), family=family, backlog=BACKLOG)
+        except OSError as error:
+            why = (error.strerror or str(error)).partition(" (")[0].lower()
+            raise GatepostError(
+                f"cannot listen on {address}: {why}. Choose another with {setting}."
+            ) from None
+        self.address = Address(host=address.host, port=self._socket.getsockname()[1])
+
+    async def start(self, app: ASGIApp, tls: Tls | None = None) -> None:
+        logging.getLogger("uvicorn").setLevel(logging.ERROR)
+        settings = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=KEEP_ALIVE,
+            ssl_certfile=tls.cert if tls else None,
+            ssl_keyfile=tls.key if tls else None,
+            ssl_keyfile_password="-" if tls else None,  # else OpenSSL would prompt for one
+        )
+        try:
+            settings.load()
+        except (ssl.SSLError, OSError) as error:
+            raise UsageError(f"tls: cert and key must be a matching, unencrypted PEM pair: {error}") from None
+        self._server = _Server(settings)
+        self._serving = asyncio.create_task(self._server.serve([self._socket]))
+        while not self._server.started and not self._serving.done():
+            await asyncio.sleep(0)
+
+    async def stop(self, patience: float) -> None:
+        """Refuse new connections at once, and give open requests `patience` seconds."""
+        for listener in self._server.servers:
+            listener.close()
+        self._server.config.timeout_graceful_shutdown = max(round(patience), 1)
+        self._server.should_exit = True
+        await self._serving
+        if cancelled := self._server.server_state.tasks:  # they still write their audit records
+            await asyncio.wait(cancelled, timeout=1)
+
+
+async def serve_until_stopped(app: ASGIApp, port: Port) -> None:
+    stop = stop_requested()
+    await port.start(app)
+    await stop.wait()
+    await port.stop(1)

@@ -1,0 +1,242 @@
+"""The Streamable HTTP endpoint, `/mcp` and `/mcp/NAME`, for both eras. Plain ASGI: it is the hot path."""
+
+from functools import partial
+from typing import Any
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
+
+from gatepost.config.model import Config
+from gatepost.downstream.auth import ENDPOINT, Authenticator, Unauthorized
+from gatepost.downstream.conversation import Conversation, is_modern
+from gatepost.downstream.origins import Origins
+from gatepost.downstream.reply import Headers, Reply, respond
+from gatepost.downstream.sessions import HttpSession, Sessions
+from gatepost.downstream.unreadable import answer_unreadable, too_large
+from gatepost.pipeline.call import Caller
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.router import Router
+from gatepost.wire import headers as mirrored
+from gatepost.wire import jsonrpc, revisions
+from gatepost.wire.codec import BadJson, Json, TooDeep, decode
+from gatepost.wire.jsonrpc import INVALID_REQUEST, member
+
+_SINGLE = ("mcp-", "host", "origin", "authorization")  # headers that two readers must not read two ways
+_BAD_REQUEST = (jsonrpc.PARSE_ERROR, INVALID_REQUEST)
+_MODERN_STATUS = {
+    **dict.fromkeys((*_BAD_REQUEST, jsonrpc.INVALID_PARAMS, jsonrpc.HEADER_MISMATCH), 400),
+    **dict.fromkeys((jsonrpc.CAPABILITY_MISSING, jsonrpc.VERSION_UNSUPPORTED), 400),
+    jsonrpc.METHOD_NOT_FOUND: 404,
+}
+
+
+class HttpError(Exception):
+    def __init__(self, status: int, message: str, headers: Headers = (), code: int = INVALID_REQUEST) -> None:
+        self.status = status
+        self.headers = headers
+        self.body = {"jsonrpc": "2.0", "error": {"code": code, "message": message}}
+
+
+class HttpServer:
+    def __init__(self, hub: Hub, config: Config, authenticator: Authenticator) -> None:
+        self.sessions = Sessions()
+        self._hub = hub
+        self._everything = Router(hub)
+        exposed = ["mcp-session-id", "www-authenticate"]
+        self._for_browsers = CORSMiddleware(self._serve, ["*"], ["*"], ["*"], expose_headers=exposed)
+        self.configure(config, authenticator)
+
+    def configure(self, config: Config, authenticator: Authenticator) -> None:
+        self.authenticator = authenticator
+        self._bounds = config.bounds
+        self._origins = Origins(config)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            headers = scope["mcp"] = _headers(scope)
+            origin = headers.get("origin")
+            if objection := self._origins.objection(headers.get("host", ""), origin, scope["server"][0]):
+                raise HttpError(403, objection)
+        except HttpError as error:
+            await respond(send, error.status, error.body)
+            return
+        await (self._for_browsers if origin and self._origins.is_listed(origin) else self._serve)(
+            scope, receive, send
+        )
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, headers = scope["path"], scope["mcp"]
+        try:
+            if path != ENDPOINT and not path.startswith(ENDPOINT + "/"):
+                if (metadata := self.authenticator.metadata(path)) is None:
+                    raise HttpError(404, f"Not found: the MCP endpoint is {ENDPOINT}")
+                await respond(send, 200, metadata)
+                return
+            peer = (scope["client"] or ("",))[0]
+            caller = await self.authenticator.caller(headers.get("authorization"), peer, path)
+            router = self._router(path)
+            if scope["method"] == "POST":
+                await self._post(router, caller, headers, receive, send)
+            else:
+                await self._other(scope["method"], router, caller, headers, receive, send)
+        except Unauthorized as error:
+            challenge = [(b"www-authenticate", error.challenge.encode())]
+            await respond(send, error.status, HttpError(error.status, error.reason).body, challenge)
+        except HttpError as error:
+            await respond(send, error.status, error.body, error.headers)
+
+    def _router(self, path: str) -> Router:
+        name = path[len(ENDPOINT) :].strip("/")
+        if name and name not in self._hub.upstreams:
+            raise HttpError(404, "Not found: no upstream has that name")
+        return Router(self._hub, name) if name else self._everything
+
+    async def _post(
+        self, router: Router, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
+    ) -> None:
+        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise HttpError(415, "Content-Type must be application/json")
+        body, whole = await _read(receive, self._bounds.request)
+        try:
+            if not whole:
+                raise too_large(self._bounds.request)
+            message = decode(body, self._bounds.nesting)
+        except BadJson as error:
+            known = self.sessions.find(headers.get("mcp-session-id", ""), caller, router)
+            answer = await answer_unreadable(known or Conversation(router), caller, body, error)
+            await respond(send, 413 if isinstance(error, TooDeep) else 400, answer)
+            return
+        del body
+        if "traceparent" in headers:
+            _add_trace(message, headers)
+        accepted = headers.get("accept", "*/*")
+        reply = Reply(receive, send, may_stream="text/event-stream" in accepted or "*" in accepted)
+        greeting = type(message) is dict and message.get("method") == "initialize"
+        version = headers.get("mcp-protocol-version")
+        claims_modern = version and version not in revisions.LEGACY and "mcp-session-id" not in headers
+        try:
+            if is_modern(message) or (claims_modern and not greeting):
+                await _modern(Conversation(router), caller, message, headers, reply)
+            elif greeting:
+                await self._greet(HttpSession(router, caller), caller, message, reply)
+            else:
+                await _legacy(self._session(router, caller, headers), caller, message, reply)
+        finally:
+            reply.abort()
+
+    async def _greet(self, session: HttpSession, caller: Caller, message: Json, reply: Reply) -> None:
+        if not self.sessions.make_room(self._bounds):
+            raise HttpError(
+                503, "Too many sessions are in use: see bounds.sessions", [(b"retry-after", b"5")]
+            )
+        reply.open = False  # the session's id goes in a header, so nothing may be streamed first
+        answer = await session.take(message, caller, session.send)
+        if session.client:
+            self.sessions.add(session)
+            await reply.finish(200, answer, [(b"mcp-session-id", session.id.encode())])
+        else:
+            await reply.finish(_legacy_status(answer), answer)
+
+    async def _other(
+        self, verb: str, router: Router, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
+    ) -> None:
+        if verb not in ("GET", "DELETE") or "mcp-session-id" not in headers:
+            raise HttpError(
+                405, "Use POST; GET and DELETE need a session", [(b"allow", b"GET, POST, DELETE")]
+            )
+        session = self._session(router, caller, headers)
+        if verb == "DELETE":
+            self.sessions.end(session)
+            await respond(send, 200)
+            return
+        reply = Reply(receive, send)
+        try:
+            await session.hold_stream(reply)
+            await reply.finish(200, None)
+        finally:
+            reply.abort()
+
+    def _session(self, router: Router, caller: Caller, headers: dict[str, str]) -> HttpSession:
+        if "mcp-session-id" not in headers:
+            raise HttpError(400, "Send initialize first, and then its Mcp-Session-Id with every request")
+        session = self.sessions.find(headers["mcp-session-id"], caller, router)
+        if session is None or session.client is None:
+            raise HttpError(404, "Session not found: send initialize again")
+        version = headers.get("mcp-protocol-version")
+        if version and version not in revisions.LEGACY and version != session.client.revision:
+            raise HttpError(
+                400, f"Unsupported MCP-Protocol-Version: this session has {session.client.revision}"
+            )
+        return session
+
+
+async def _modern(
+    conversation: Conversation, caller: Caller, message: Any, headers: dict[str, str], reply: Reply
+) -> None:
+    reply.on_gone = conversation.close  # closing the stream is how this era cancels
+    answer = await conversation.take(message, caller, partial(_offer, reply, None), headers)
+    code = jsonrpc.error_code(answer) if type(answer) is dict else None
+    await reply.finish(
+        202 if answer is None else _MODERN_STATUS.get(code, 200) if type(code) is int else 200, answer
+    )
+
+
+async def _legacy(session: HttpSession, caller: Caller, message: Any, reply: Reply) -> None:
+    asks = any(
+        type(m) is dict and "id" in m and "method" in m
+        for m in (message if type(message) is list else [message])
+    )
+    if asks:
+        session.posts.append(reply)
+        if session.asked:
+            session.flush()  # the server may be waiting for an answer before it gives its own
+    else:
+        reply.open = False
+    try:
+        answer = await session.take(message, caller, partial(_offer, reply, session))
+    finally:
+        if asks:
+            session.posts.remove(reply)
+    if answer is None and asks and reply.open:  # it was cancelled: a stream that ends without a response
+        reply.stream()
+    await reply.finish(_legacy_status(answer), answer)
+
+
+def _offer(reply: Reply, session: HttpSession | None, message: Json) -> None:
+    if not reply.offer(message) and session:
+        session.send(message)
+
+
+def _legacy_status(answer: Any) -> int:
+    if answer is None:
+        return 202
+    return 400 if type(answer) is dict and answer.get("id") is None else 200
+
+
+def _headers(scope: Scope) -> dict[str, str]:
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    if len(headers) < len(scope["headers"]):
+        names = [name.decode("latin-1") for name, _ in scope["headers"]]
+        single = [name for name in names if name.startswith(_SINGLE)]
+        if len(set(single)) < len(single):
+            raise HttpError(400, "A header that may occur once is repeated", code=jsonrpc.HEADER_MISMATCH)
+    return headers
+
+
+async def _read(receive: Receive, limit: int) -> tuple[bytes, bool]:
+    """The body; or, past the limit, its beginning and False."""
+    pieces, size, more = [], 0, True
+    while more and size <= limit:
+        event = await receive()
+        if event["type"] == "http.disconnect":
+            raise HttpError(400, "The request was cut short")
+        pieces.append(event["body"])
+        size, more = size + len(event["body"]), event["more_body"]
+    return (b"".join(pieces), True) if size <= limit else (pieces[0][:1024], False)
+
+
+def _add_trace(message: Any, headers: dict[str, str]) -> None:
+    if type(message) is dict and "id" in message and "method" in message:
+        params = message.setdefault("params", {})
+        if type(params) is dict and "traceparent" not in member(params, "_meta"):
+            params["_meta"] = {**member(params, "_meta"), **mirrored.trace(headers)}

@@ -1,0 +1,129 @@
+"""The response to one HTTP request: a JSON body, or an event stream once there is more to say."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from starlette.types import Receive, Send
+
+from gatepost.background import spawn
+from gatepost.wire.codec import Json, encode
+from gatepost.wire.framing import sse_event
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+MAX_UNSENT = 4 * 1024 * 1024  # bytes; past this a client that does not read loses notifications
+WATCH_AFTER = 0.05  # seconds; most calls end sooner, and so never cost a task to watch for a disconnect
+KEEP_ALIVE = 15.0
+_JSON = (b"content-type", b"application/json")
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+async def respond(send: Send, status: int, body: Any = None, headers: Headers = ()) -> None:
+    data = b"" if body is None else encode(body)
+    head = [*headers, (b"content-length", b"%d" % len(data))]
+    await send({"type": "http.response.start", "status": status, "headers": [_JSON, *head] if data else head})
+    await send({"type": "http.response.body", "body": data})
+
+
+class Reply:
+    __slots__ = (
+        "_more",
+        "_pump",
+        "_receive",
+        "_send",
+        "_size",
+        "_timer",
+        "_unsent",
+        "_watcher",
+        "on_gone",
+        "open",
+    )
+
+    def __init__(self, receive: Receive, send: Send, *, may_stream: bool = True) -> None:
+        self._receive = receive
+        self._send = send
+        self.open = may_stream  # it takes messages
+        self.on_gone: Callable[[], None] | None = None
+        self._pump: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER, self._start_watching)
+
+    def offer(self, message: Json) -> bool:
+        if not self.open:
+            return False
+        self.stream()
+        if "id" in message or self._size <= MAX_UNSENT:
+            self._put(sse_event(encode(message)))
+        return True
+
+    def stream(self) -> None:
+        """From here on the status can only be 200."""
+        if self._pump is None:
+            self._unsent: deque[bytes | None] = deque()
+            self._size = 0
+            self._more = asyncio.Event()
+            self._pump = spawn(self._keep_sending())
+
+    def end(self) -> None:
+        """Stop taking messages, and watching."""
+        self.open = False
+        self._timer.cancel()
+        if self._watcher:
+            self._watcher.cancel()
+
+    async def finish(self, status: int, body: Any, headers: Headers = ()) -> None:
+        self.end()
+        if self._pump is None:
+            await respond(self._send, status, body, headers)
+            return
+        if body is not None:
+            self._put(sse_event(encode(body)))
+        self._put(None)
+        await self._pump
+
+    def abort(self) -> None:
+        self.end()
+        if self._pump:
+            self._pump.cancel()
+
+    def _put(self, data: bytes | None) -> None:
+        self._unsent.append(data)
+        self._size += len(data or b"")
+        self._more.set()
+
+    async def _keep_sending(self) -> None:
+        await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+        ended = False
+        while not ended:
+            await self._more.wait()
+            self._more.clear()
+            ended = self._unsent[-1] is None
+            data = b"".join(filter(None, self._unsent))
+            self._unsent.clear()
+            await self._send({"type": "http.response.body", "body": data, "more_body": not ended})
+            self._size -= len(data)
+
+    def _start_watching(self) -> None:
+        self._watcher = spawn(self._watch())
+
+    async def _watch(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(KEEP_ALIVE):
+                    while (await self._receive())["type"] != "http.disconnect":
+                        pass
+                break
+            if self.open:
+                self.stream()
+                if not self._size:
+                    self._put(b": keep-alive\n\n")
+        self.open = False
+        if self.on_gone:
+            self.on_gone()

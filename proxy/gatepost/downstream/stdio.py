@@ -1,0 +1,85 @@
+"""Serves the one client that started this process."""
+
+import asyncio
+from typing import Any
+
+from gatepost.background import spawn
+from gatepost.downstream.conversation import Conversation
+from gatepost.downstream.pipes import Pipes
+from gatepost.downstream.unreadable import answer_unreadable, too_large
+from gatepost.pipeline.call import LOCAL
+from gatepost.pipeline.client import Client
+from gatepost.pipeline.router import Router
+from gatepost.wire import revisions
+from gatepost.wire.codec import BadJson, Json, decode, encode
+from gatepost.wire.framing import LineReader, Oversized
+
+MAX_IN_FLIGHT = 1024  # past this, reading slows down until some have been answered
+LAST_ANSWERS = 5.0  # seconds for which calls may go on after the input has ended
+
+
+class StdioServer:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._pipes = Pipes()
+        self._conversation = Conversation(router, self._offer)
+        self._work: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        """Until the input ends. What was asked by then is still answered, as a server would."""
+        lines = LineReader(self._router.hub.chain.config.bounds.request)
+        while data := await self._pipes.read():
+            for line in lines.feed(data):
+                if len(self._work) >= MAX_IN_FLIGHT:
+                    await asyncio.wait(self._work, timeout=0.1, return_when=asyncio.FIRST_COMPLETED)
+                self._start(line)
+        for line in lines.finish():
+            self._start(line)
+        await self._wait(0.01)
+        self._conversation.hang_up()
+        await asyncio.gather(*(upstream.settled() for upstream in self._router.upstreams))
+        await self.drain(LAST_ANSWERS)
+
+    async def drain(self, seconds: float) -> None:
+        self._router.hub.stopping.set()
+        await self._wait(seconds)
+
+    async def close(self) -> None:
+        self._conversation.close()
+        await self._wait(1)
+        await self._pipes.close(LAST_ANSWERS)
+
+    async def _wait(self, seconds: float) -> None:
+        if self._work:
+            await asyncio.wait(self._work, timeout=seconds)
+
+    def _start(self, line: bytes) -> None:
+        if line and not line.isspace():
+            task = spawn(self._take(line))
+            self._work.add(task)
+            task.add_done_callback(self._work.discard)
+
+    async def _take(self, line: bytes) -> None:
+        bounds = self._router.hub.chain.config.bounds
+        reply: Any
+        try:
+            if type(line) is Oversized:
+                raise too_large(bounds.request)
+            message = decode(line, bounds.nesting)
+        except BadJson as error:
+            reply = await answer_unreadable(self._conversation, LOCAL, line, error)
+        else:
+            if type(message) is dict and message.get("method") == "initialize":
+                # A client that probed for the modern era has chosen: one server is enough.
+                self._router.hub.leave(Client(LOCAL, revisions.MODERN, {}, None, modern=True))
+            reply = await self._conversation.take(message, LOCAL, self._send)
+        if reply is not None:
+            self._pipes.write(encode(reply) + b"\n")
+
+    def _send(self, message: Json) -> None:
+        if "id" in message or not self._pipes.congested:
+            self._pipes.write(encode(message) + b"\n")
+
+    def _offer(self, message: Json) -> bool:
+        self._send(message)
+        return True

@@ -1,0 +1,25 @@
+"""Answers a client's frame that is too large, too deep, or no JSON."""
+
+from gatepost.downstream.conversation import Conversation
+from gatepost.pipeline.call import Caller
+from gatepost.pipeline.refusal import Refusal
+from gatepost.wire import jsonrpc
+from gatepost.wire.codec import BadJson, Json, TooDeep
+
+
+def too_large(limit: int) -> TooDeep:
+    return TooDeep(f"the request is larger than bounds.request, {limit} bytes")
+
+
+async def answer_unreadable(
+    conversation: Conversation, caller: Caller, frame: bytes, why: BadJson
+) -> Json | None:
+    if not isinstance(why, TooDeep):
+        return conversation.error(None, jsonrpc.RpcError(jsonrpc.PARSE_ERROR, f"Parse error: {why}").response)
+    id, method = jsonrpc.sniff_id(frame), jsonrpc.sniff_method(frame)
+    refusal = Refusal("too_large", str(why))
+    if method is None and id is not None and (answer := conversation.asked.get(id)) and not answer.done():
+        answer.set_result(refusal.response("", ""))  # it was the answer to a server's request
+        return None
+    response = await conversation.router.refuse(method or "", caller, refusal)
+    return conversation.error(id, response if id is not None else refusal.response("", ""))

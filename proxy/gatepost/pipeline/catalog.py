@@ -1,0 +1,217 @@
+"""What one connection lists, kept fresh: calls are judged against it."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gatepost.background import spawn
+from gatepost.logs import log
+from gatepost.pipeline.chain import Chain
+from gatepost.pipeline.client import Client
+from gatepost.pipeline.manifest import Entry, Kind, Manifest
+from gatepost.pipeline.pages import Page, read_page, read_pages
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.relay import Relay
+from gatepost.pipeline.upstream import Link, Unavailable, Upstream
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import METHOD_NOT_FOUND, error_code
+from gatepost.wire.methods import PROMPTS, TEMPLATES, TOOLS, List
+
+KINDS: dict[List, Kind] = {TOOLS: "tool", PROMPTS: "prompt", TEMPLATES: "template"}
+ATTEMPTS = 3  # at a list that changes while it is read
+PATIENCE = 5.0  # seconds that a first call waits for the lists that it does not need
+CHECK_PAUSE = 0.5  # seconds between a `list_changed` and a check that no client has asked for
+
+
+@dataclass(slots=True)
+class Snapshot:
+    pages: dict[str | None, Page]
+    manifest: Manifest
+    version: tuple[int, int]
+
+
+def instructions_of(upstream: str, hello: Json) -> Manifest:
+    text = hello.get("instructions")
+    item = {"instructions": text}
+    return Manifest(upstream, "instructions", [Entry("instructions", item, item)] if text else [])
+
+
+class Catalog:
+    def __init__(self, chain: Chain, upstream: Upstream, link: Link) -> None:
+        self._chain = chain
+        self._upstream = upstream
+        self._link = link
+        self._snapshots: dict[List, Snapshot] = {}
+        self._reading: dict[List, asyncio.Task[Snapshot]] = {}
+        self._survey: asyncio.Task[None] | None = None
+        self._check: asyncio.Task[None] | None = None
+        self._instructions: Manifest | None = None
+        self._shown: dict[List, list[Json | None]] = {}
+        self.used = False
+
+    def changed(self, listed: List) -> bool:
+        snapshot = self._snapshots.get(listed)
+        return snapshot is None or snapshot.version != self._version(listed)
+
+    async def manifest(self, listed: List, client: Client, max_age: float = math.inf) -> Manifest:
+        """The list as it is now, reviewed. Raises Refusal."""
+        snapshot = self._snapshots.get(listed)
+        max_age = min(max_age, self._chain.config.pins.recheck)
+        if snapshot is None or self.changed(listed) or time.monotonic() - snapshot.manifest.fetched > max_age:
+            if listed not in self._reading:
+                self._reading[listed] = spawn(self._read_for_all(listed, client), Refusal)
+            snapshot = await asyncio.shield(self._reading[listed])
+        await self._review(listed, snapshot.manifest)
+        return snapshot.manifest
+
+    async def templates(self, client: Client) -> Manifest | None:
+        """Many servers that have resources fail this list, and their resources must still work."""
+        if not self._link.declares(TEMPLATES.capability):
+            return None
+        try:
+            return await self.manifest(TEMPLATES, client)
+        except Unavailable:
+            if TEMPLATES not in self._snapshots:
+                return None
+            last = self._snapshots[TEMPLATES].manifest
+            await self._review(TEMPLATES, last)
+            return last
+
+    async def pages(self, listed: List, params: Json, client: Client, relay: Relay) -> list[Page]:
+        """For a client: the page that its cursor names, or else every page, read anew."""
+        cursor = params.get("cursor")
+        if cursor is not None:
+            return [await self._later_page(listed, params, client, relay)]
+        snapshot = await self._read(listed, params, client, relay)
+        if self._snapshots.get(listed) is snapshot:
+            await self._review(listed, snapshot.manifest)
+            self._shown[listed] = [entry.definition for entry in snapshot.manifest.entries]
+            if listed in KINDS:
+                self._start_survey(client)
+        return list(snapshot.pages.values())
+
+    async def _read(self, listed: List, params: Json, client: Client, relay: Relay | None = None) -> Snapshot:
+        """Ask the server. The result is unreviewed, and is kept unless the list failed."""
+        bounds = self._chain.config.bounds
+        limit = self._upstream.timeout if relay else min(self._upstream.timeout or math.inf, bounds.start)
+        try:
+            async with asyncio.timeout(limit):
+                for _ in range(ATTEMPTS):
+                    version = self._version(listed)
+                    pages = await read_pages(self._link, listed, params, client, relay, bounds)
+                    if version == self._version(listed):
+                        break
+        except TimeoutError:
+            raise Refusal(
+                "timeout", f"{self._upstream.name} did not answer {listed.method} in time"
+            ) from None
+        entries = [entry for page in pages.values() for entry in page.entries]
+        snapshot = Snapshot(
+            pages, Manifest(self._upstream.name, KINDS.get(listed, "template"), entries), version
+        )
+        if error_code(pages[None].response) == METHOD_NOT_FOUND or not pages[None].failed:
+            self._snapshots[listed] = snapshot
+        else:
+            self._shown.pop(listed, None)
+        return snapshot
+
+    async def everything(self, client: Client) -> list[Manifest]:
+        """All that the server lists, unreviewed, for commands that only look."""
+        self._instructions = instructions_of(self._upstream.name, self._link.hello)
+        for listed in KINDS:
+            if listed is TOOLS or self._link.declares(listed.capability):
+                await self._read_or_fail(listed, client)
+        return self._manifests()
+
+    async def use(self, client: Client) -> None:
+        """End first use, once everything that this connection offers has been seen."""
+        await asyncio.wait([self._start_survey(client)], timeout=PATIENCE)
+        if not self.used:
+            await self._chain.use(self._manifests())
+            self.used = True
+
+    async def end(self) -> None:
+        """The connection is about to close. One that listed nothing leaves first use open."""
+        if self._survey and not self.used:
+            with suppress(Refusal):
+                await self.use(self._link.client)
+
+    def check_soon(self) -> None:
+        """After a `list_changed`, so that a rug pull is reported even if no client looks."""
+        if self._snapshots and not self._reading and (self._check is None or self._check.done()):
+            self._check = spawn(self._check_changed(), Refusal)
+
+    async def outdated(self) -> bool:
+        """Whether an approval or a revocation has changed what a client was shown."""
+        found = False
+        for listed, shown in list(self._shown.items()):
+            manifest = self._snapshots[listed].manifest
+            await self._review(listed, manifest)
+            self._shown[listed] = [entry.definition for entry in manifest.entries]
+            found = found or self._shown[listed] != shown
+        return found
+
+    def _version(self, listed: List) -> tuple[int, int]:
+        return self._link.changes[listed.changed], self._chain.generation
+
+    async def _review(self, listed: List, manifest: Manifest) -> None:
+        if listed in KINDS:  # resources are data, and are not pinned
+            await self._chain.review(manifest)
+
+    async def _read_for_all(self, listed: List, client: Client) -> Snapshot:
+        try:
+            return await self._read_or_fail(listed, client)
+        finally:
+            del self._reading[listed]
+
+    async def _read_or_fail(self, listed: List, client: Client) -> Snapshot:
+        snapshot = await self._read(listed, {}, client)
+        if snapshot.pages[None].failed and self._snapshots.get(listed) is not snapshot:
+            raise Unavailable(f"{self._upstream.name} answered {listed.method} with an error")
+        return snapshot
+
+    async def _later_page(self, listed: List, params: Json, client: Client, relay: Relay) -> Page:
+        manifest = await self.manifest(listed, client)
+        cursor = params["cursor"]
+        if isinstance(cursor, str) and (known := self._snapshots[listed].pages.get(cursor)):
+            return known
+        # A cursor from an earlier reading: what it yields is reviewed as part of the whole list.
+        page = await read_page(self._link, listed, params, client, relay)
+        if page.entries:
+            names = {entry.name for entry in page.entries}
+            others = [Entry(e.name, e.live, e.live) for e in manifest.entries if e.name not in names]
+            await self._review(listed, Manifest(manifest.upstream, manifest.kind, others + page.entries))
+        return page
+
+    def _start_survey(self, client: Client) -> asyncio.Task[None]:
+        self._survey = self._survey or spawn(self._read_the_rest(client), Refusal)
+        return self._survey
+
+    async def _read_the_rest(self, client: Client) -> None:
+        self._instructions = instructions_of(self._upstream.name, self._link.hello)
+        await self._chain.review(self._instructions)
+        for listed in KINDS:
+            if self._link.declares(listed.capability) and listed not in self._snapshots:
+                try:
+                    await self.manifest(listed, client)
+                except Refusal as refusal:
+                    log.debug("%s", refusal)
+
+    def _manifests(self) -> list[Manifest]:
+        """A list that failed is left out; one that the server does not declare is empty."""
+        lists = [
+            self._snapshots[listed].manifest
+            if listed in self._snapshots
+            else Manifest(self._upstream.name, kind, [])
+            for listed, kind in KINDS.items()
+            if listed in self._snapshots or not self._link.declares(listed.capability)
+        ]
+        return [*lists, self._instructions] if self._instructions else lists
+
+    async def _check_changed(self) -> None:
+        await asyncio.sleep(CHECK_PAUSE)
+        for listed in KINDS:
+            if listed in self._snapshots and self.changed(listed) and not self._link.closed:
+                await self.manifest(listed, self._link.client)

@@ -1,0 +1,162 @@
+"""Carries one request to its server, once the guards have seen what it names."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from gatepost.pipeline import names
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.catalog import KINDS
+from gatepost.pipeline.chain import Step
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.manifest import Entry, Manifest
+from gatepost.pipeline.refusal import Refusal, unknown
+from gatepost.pipeline.relay import Relay
+from gatepost.pipeline.templates import template_for
+from gatepost.pipeline.upstream import Link, NotSent, Upstream
+from gatepost.wire import headers
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import member
+from gatepost.wire.methods import TEMPLATES, List
+
+# A name that the list lacks may be new; asking again at every such call would let a client flood the server.
+REREAD_AFTER = 0.25
+
+
+class Forward(Step):
+    """`listed` is the list that should hold the call's name; `public` its name where that is prefixed."""
+
+    link: Link
+
+    def __init__(
+        self, hub: Hub, upstream: Upstream, request: Request, listed: List | None = None, public: str = ""
+    ) -> None:
+        self.hub = hub
+        self.upstream = upstream
+        self.request = request
+        self.listed = listed
+        self.public = public
+        self.relay = Relay(hub.chain, upstream, request.client, request.caller, request.send)
+        self.relay.progress_token = member(request.params, "_meta").get("progressToken")
+
+    async def prepare(self, call: Call) -> None:
+        self.hub.listener(self.upstream, self.request.client)
+        await self._locate(call)
+        if call.entry is None and self.listed and self.listed is not TEMPLATES and self._needs_entry(call):
+            self.hub.chain.object(call, unknown())
+
+    async def send(self, call: Call) -> None:
+        asked = time.perf_counter()
+        try:
+            call.response = await self.exchange(call)
+        finally:
+            call.waited += time.perf_counter() - asked
+
+    async def finish(self, call: Call) -> None:
+        assert call.response is not None
+        result = call.response.get("result")
+        if result is None or "inputRequests" in result:
+            await self.relay.judge_questions(call.response)
+        if result and call.judged and ("task" in result or "taskId" in result):
+            await self.hub.tasks.note(call, result)
+
+    async def exchange(self, call: Call) -> Json:
+        slots = self.upstream.slots if call.judged else None
+        try:
+            async with asyncio.timeout(self.upstream.timeout):
+                if slots is None:
+                    return await self._deliver(call)
+                async with slots:
+                    return await self._deliver(call)
+        except TimeoutError:
+            waited = "answer" if call.forwarded else "have room for this call"
+            reason = f"{call.upstream} did not {waited} within {self.upstream.timeout:g} s"
+            raise Refusal("timeout", reason) from None
+
+    def _needs_entry(self, call: Call) -> bool:
+        return not call.method.startswith("tasks/")
+
+    async def _deliver(self, call: Call, retry: bool = True) -> Json:
+        if self.link.closed or (call.entry and self.listed and self.link.catalog.changed(self.listed)):
+            await self._look_again(call)
+        client = self.request.client
+        mirrored = self._argument_headers(call) if call.method == "tools/call" else None
+        call.forwarded = True
+        try:
+            response, call.result_len = await self.link.request(
+                call.method, call.params, client, self.relay, mirrored
+            )
+        except NotSent:
+            call.forwarded = False
+            if retry:
+                return await self._deliver(call, retry=False)
+            raise
+        return self.link.adapt(call.method, response, client)
+
+    async def _look_again(self, call: Call) -> None:
+        """The connection or its list changed while the call was judged, or waited for room."""
+        judged = call.entry
+        await self._locate(call)
+        if not self._needs_entry(call):
+            return
+        if call.entry and call.entry.hold:
+            self.hub.chain.object(call, call.entry.hold)
+        elif judged and self.listed is not TEMPLATES and (not call.entry or call.entry.live != judged.live):
+            reason = "its definition changed while the call waited; try again"
+            self.hub.chain.object(call, Refusal("pin_changed", reason))
+
+    async def _locate(self, call: Call) -> None:
+        client, asked = self.request.client, time.perf_counter()
+        link = self.upstream.live_link(client)
+        try:
+            if link and link.catalog.used and not (self.listed and link.catalog.changed(self.listed)):
+                self.link, asked = link, 0.0
+            else:
+                self.link = await self.upstream.link(client)
+            try:
+                await self._find_entry(call)
+            except NotSent:
+                self.link = await self.upstream.link(client)
+                await self._find_entry(call)
+            if call.judged and not self.link.catalog.used:
+                await self.link.catalog.use(client)
+        finally:
+            if asked:
+                call.waited += time.perf_counter() - asked
+
+    async def _find_entry(self, call: Call) -> None:
+        listed, catalog, client = self.listed, self.link.catalog, self.request.client
+        if listed is None or call.name is None:
+            return
+        if listed is TEMPLATES:
+            manifest = await catalog.templates(client)
+            entry = (manifest and manifest.by_name.get(call.name)) or template_for(manifest, call.name)
+        else:
+            entry = self._entry_in(await catalog.manifest(listed, client), call.name)
+            if entry is None:
+                entry = self._entry_in(await catalog.manifest(listed, client, REREAD_AFTER), call.name)
+            if self.public:
+                _rename(call, entry.name if entry else call.name)
+        call.entry, call.kind = entry, KINDS[listed] if entry else None
+
+    def _entry_in(self, manifest: Manifest, name: str) -> Entry | None:
+        return names.find(manifest, self.public) if self.public else manifest.by_name.get(name)
+
+    def _argument_headers(self, call: Call) -> Mapping[str, str] | None:
+        """Checked only now, so that a mismatch says nothing of a hidden tool."""
+        given, entry = self.request.headers, call.entry
+        if given is not None and entry and entry.definition:
+            headers.check_arguments(given, entry.definition, call.arguments)
+        if not self.link.modern:
+            return None
+        mirrored = {k: v for k, v in given.items() if k.startswith(headers.PARAM_PREFIX)} if given else {}
+        return mirrored | headers.for_arguments(entry.live, call.arguments) if entry else mirrored
+
+
+def _rename(call: Call, name: str) -> None:
+    call.name = name
+    if call.method == "completion/complete":
+        call.params = {**call.params, "ref": {**call.params["ref"], "name": name}}
+    else:
+        call.params = {**call.params, "name": name}

@@ -1,0 +1,91 @@
+"""Answers `initialize` and `server/discover`: as the one server would, or as Gatepost for several."""
+
+import time
+from collections.abc import Sequence
+
+from gatepost import __version__
+from gatepost.pipeline import names
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.catalog import instructions_of
+from gatepost.pipeline.chain import Step
+from gatepost.pipeline.client import Client, Request
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.lists import from_each
+from gatepost.pipeline.upstream import Declined, Hello, Upstream
+from gatepost.wire import revisions
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import member
+from gatepost.wire.translate import bridged_capabilities, server_info, without
+
+GATEPOST = {"name": "gatepost", "version": __version__}
+
+# An upstream that joins later may bring any of these.
+_MERGED: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+
+
+async def greet_one(hub: Hub, upstream: Upstream, request: Request) -> Json:
+    hub.listener(upstream, request.client)
+    call = Call(request.method, request.params, request.caller, upstream.name, judged=False)
+    return await hub.chain.run(call, _Greet(hub, upstream, request.client))
+
+
+async def greet_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request) -> Json:
+    capabilities, instructions = dict(_MERGED), []
+    for upstream, response in await from_each(hub, upstreams, request, lambda u: greet_one(hub, u, request)):
+        result = member(response, "result")
+        if text := result.get("instructions"):
+            instructions.append(f"# {upstream.name} ({names.public_name(upstream.name, '')}*)\n{text}")
+        for key in ("tasks", "extensions"):
+            if offered := member(member(result, "capabilities"), key):
+                capabilities[key] = {**offered, **capabilities.get(key, {})}
+    client = request.client
+    return {"result": _hello(client, client.revision, capabilities, GATEPOST, "\n\n".join(instructions))}
+
+
+class _Greet(Step):
+    def __init__(self, hub: Hub, upstream: Upstream, client: Client) -> None:
+        self._chain = hub.chain
+        self._upstream = upstream
+        self._client = client
+
+    async def send(self, call: Call) -> None:
+        call.forwarded, asked = True, time.perf_counter()
+        try:
+            hello = await self._upstream.hello(self._client)
+        except Declined as declined:
+            call.response = declined.answer
+            return
+        finally:
+            call.waited = time.perf_counter() - asked
+        manifest = instructions_of(call.upstream, hello.result)
+        await self._chain.review(manifest)
+        result = self._translated(hello)
+        if manifest.entries:
+            approved = manifest.entries[0].definition
+            result = {**result, **approved} if approved else without(result, {"instructions"})
+        call.response = {"result": result}
+
+    def _translated(self, hello: Hello) -> Json:
+        client, result = self._client, hello.result
+        if not hello.mirrored:
+            capabilities = bridged_capabilities(member(result, "capabilities"))
+            info = server_info(result) or {"name": self._upstream.name, "version": ""}
+            return _hello(client, min(client.revision, hello.revision), capabilities, info, "")
+        if client.modern and type(result.get("supportedVersions")) is list:
+            known = (*revisions.LEGACY, revisions.MODERN)
+            return {**result, "supportedVersions": [v for v in result["supportedVersions"] if v in known]}
+        return result
+
+
+def _hello(client: Client, revision: str, capabilities: Json, info: Json, instructions: str) -> Json:
+    result: Json = {"protocolVersion": revision, "capabilities": capabilities, "serverInfo": info}
+    if client.modern:
+        meta = {revisions.SERVER_INFO: info}
+        result = {"supportedVersions": [revisions.MODERN], "capabilities": capabilities, "_meta": meta}
+    return {**result, "instructions": instructions} if instructions else result

@@ -1,0 +1,100 @@
+"""Serves `subscriptions/listen`, from upstreams of either era."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from gatepost.pipeline import owners
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.forward import Forward
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.lists import from_each
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.relay import Listener
+from gatepost.pipeline.upstream import Upstream
+from gatepost.wire import methods, revisions
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import INVALID_PARAMS, RpcError, notification
+
+MAX_SUBSCRIPTIONS = 1000  # of one listen or session, at one upstream
+MAX_EARLY = 1000  # notifications kept until the acknowledgement has gone
+
+
+class Subscribe(Forward):
+    """The listener wants the URI from the moment that the guards agree, so that no update is missed."""
+
+    listener: Listener
+
+    async def send(self, call: Call) -> None:
+        uris, uri = self.listener.uris, call.params["uri"]
+        if uri not in uris and len(uris) >= MAX_SUBSCRIPTIONS:
+            raise Refusal("too_large", f"a client may subscribe to {MAX_SUBSCRIPTIONS} resources")
+        uris.add(uri)
+        try:
+            await super().send(call)
+        finally:
+            if not call.response or "error" in call.response:
+                uris.discard(uri)
+
+
+async def listen(hub: Hub, upstreams: Sequence[Upstream], request: Request) -> Json:
+    wanted = request.params.get("notifications")
+    if type(wanted) is not dict:
+        raise RpcError(INVALID_PARAMS, "params.notifications must be an object")
+    uris, task_ids = _strings(wanted, "resourceSubscriptions"), _strings(wanted, "taskIds")
+    changes = {method: flag for method, flag in methods.LIST_CHANGES.items() if wanted.get(flag) is True}
+    early: list[Json] = []
+
+    def hold(message: Json) -> None:
+        if len(early) < MAX_EARLY:
+            early.append(message)
+
+    listeners = {u.name: Listener(hub.chain, u, request.client, hold, changes, request.id) for u in upstreams}
+    tag = {"_meta": {revisions.SUBSCRIPTION: request.id}}
+    try:
+        accepted: Json = dict.fromkeys(changes.values(), True)
+        for task_id in task_ids:
+            if task := await hub.tasks.find(request.caller, listeners, task_id):
+                listeners[task.upstream].task_ids.add(task_id)
+                accepted.setdefault("taskIds", []).append(task_id)
+        await from_each(hub, upstreams, request, lambda each: _join(listeners[each.name]))
+        granted = await asyncio.gather(*(_subscribe(hub, listeners, request, uri) for uri in uris))
+        if any(granted):
+            accepted["resourceSubscriptions"] = [uri for uri, ok in zip(uris, granted, strict=True) if ok]
+        request.send(notification(methods.ACKNOWLEDGED, {"notifications": accepted, **tag}))
+        for listener in listeners.values():
+            listener.send = request.send
+        while early:
+            request.send(early.pop(0))
+        await hub.stopping.wait()
+        return {"result": tag}
+    finally:
+        for listener in listeners.values():
+            listener.upstream.unlisten(listener)
+
+
+async def _join(listener: Listener) -> None:
+    listener.upstream.listen(listener)
+    with suppress(Refusal):  # it stays a listener, and hears when the upstream is back
+        await (await listener.upstream.link(listener.client)).follow()
+
+
+async def _subscribe(hub: Hub, listeners: dict[str, Listener], request: Request, uri: str) -> bool:
+    upstreams = [listener.upstream for listener in listeners.values()]
+    upstream = upstreams[0] if len(upstreams) == 1 else await owners.owner_of(hub, upstreams, request, uri)
+    if upstream is None:
+        return False
+    params = {"uri": uri}
+    step = Subscribe(hub, upstream, replace(request, params=params), methods.TEMPLATES)
+    step.listener = listeners[upstream.name]
+    call = Call("resources/subscribe", params, request.caller, upstream.name, uri, params)
+    return "result" in await hub.chain.run(call, step)
+
+
+def _strings(wanted: Json, key: str) -> list[str]:
+    values = wanted.get(key) or []
+    if type(values) is not list or len(values) > MAX_SUBSCRIPTIONS or not all(type(v) is str for v in values):
+        raise RpcError(INVALID_PARAMS, f"{key} must be a list of at most {MAX_SUBSCRIPTIONS} strings")
+    return list(dict.fromkeys(values))

@@ -1,0 +1,126 @@
+"""Answers the list methods, from one upstream or merged from several."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from gatepost.background import spawn
+from gatepost.pipeline import names
+from gatepost.pipeline.call import Call, Listing
+from gatepost.pipeline.catalog import KINDS
+from gatepost.pipeline.chain import Step
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.pages import Page, read_page
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.relay import Relay
+from gatepost.pipeline.upstream import Link, NotSent, Upstream
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import INVALID_PARAMS, RpcError, member
+from gatepost.wire.methods import LISTS, PROMPTS, TOOLS, List
+from gatepost.wire.translate import needs_task, tool_for_legacy
+
+T = TypeVar("T")
+
+PATIENCE = 4.0  # seconds for which the other upstreams wait for a slow one
+
+
+async def list_one(hub: Hub, upstream: Upstream, request: Request, *, whole: bool = False) -> Json:
+    call = Call(request.method, request.params, request.caller, upstream.name, judged=False)
+    return await hub.chain.run(call, _List(hub, upstream, request, whole))
+
+
+async def list_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request) -> Json:
+    if request.params.get("cursor") is not None:
+        raise RpcError(INVALID_PARAMS, "Unknown cursor: this list has one page")
+    listed = LISTS[request.method]
+    answers = await from_each(hub, upstreams, request, lambda each: list_one(hub, each, request, whole=True))
+    merged: dict[str, Json] = {}
+    for upstream, response in answers:
+        for item in member(response, "result").get(listed.key, ()):
+            if listed in (TOOLS, PROMPTS):
+                item = {**item, "name": names.public_name(upstream.name, item["name"])}
+            merged.setdefault(item[listed.named_by], item)
+    return {"result": {listed.key: list(merged.values())}}
+
+
+async def from_each(
+    hub: Hub, upstreams: Sequence[Upstream], request: Request, ask: Callable[[Upstream], Awaitable[T]]
+) -> list[tuple[Upstream, T]]:
+    """The answers that come in time. An upstream that answers later announces that its lists changed."""
+
+    async def answer(upstream: Upstream) -> T:
+        hub.listener(upstream, request.client)
+        return await ask(upstream)
+
+    def announce_late(upstream: Upstream, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled() and not task.exception() and (link := upstream.live_link(request.client)):
+            upstream.announce(link)
+
+    asking = {upstream: spawn(answer(upstream), Refusal) for upstream in upstreams}
+    # One that has been starting for a while already is not waited for again.
+    awaited = [task for upstream, task in asking.items() if upstream.starting_for(request.client) < PATIENCE]
+    if awaited:
+        await asyncio.wait(awaited, timeout=PATIENCE)
+    answers = []
+    for upstream, task in asking.items():
+        if not task.done():
+            if not upstream.live_link(request.client):  # a list that is merely slow would announce for ever
+                task.add_done_callback(partial(announce_late, upstream))
+        elif not task.exception():
+            answers.append((upstream, task.result()))
+    return answers
+
+
+class _List(Step):
+    def __init__(self, hub: Hub, upstream: Upstream, request: Request, whole: bool) -> None:
+        self._hub = hub
+        self._upstream = upstream
+        self._request = request
+        self._whole = whole
+
+    async def send(self, call: Call) -> None:
+        listed, client, asked = LISTS[call.method], self._request.client, time.perf_counter()
+        self._hub.listener(self._upstream, client)
+        call.forwarded = True
+        try:
+            link, pages = await self._read(listed)
+        except NotSent:
+            link, pages = await self._read(listed)
+        finally:
+            call.waited = time.perf_counter() - asked
+        if not pages or pages[0].failed:
+            call.response = link.adapt(call.method, pages[0].response if pages else {"result": {}}, client)
+            return
+        pages = pages if self._whole else pages[:1]
+        entries = [entry for page in pages for entry in page.entries]
+        listing = Listing(call.method, call.upstream, call.caller, [e for e in entries if e.definition])
+        await self._hub.chain.filter(listing)
+        items = [entry.definition for entry in listing.entries if entry.definition]
+        if listed is TOOLS and not link.mirrors(client):
+            items = [
+                tool if client.modern else tool_for_legacy(tool) for tool in items if not needs_task(tool)
+            ]
+        result = {**pages[0].response["result"], listed.key: items}
+        if "cacheScope" in result and len(items) != len(entries):
+            result["cacheScope"] = "private"
+        call.result_len = sum(page.size for page in pages)
+        call.response = link.adapt(call.method, {"result": result}, client)
+
+    async def _read(self, listed: List) -> tuple[Link, list[Page]]:
+        request, upstream = self._request, self._upstream
+        link = await upstream.link(request.client)
+        if self._whole and not link.declares(listed.capability):
+            return link, []
+        relay = Relay(self._hub.chain, upstream, request.client, request.caller, request.send)
+        if not self._whole:
+            relay.progress_token = member(request.params, "_meta").get("progressToken")
+        if self._whole or listed in KINDS:
+            return link, await link.catalog.pages(listed, request.params, request.client, relay)
+        try:
+            async with asyncio.timeout(upstream.timeout):
+                return link, [await read_page(link, listed, request.params, request.client, relay)]
+        except TimeoutError:
+            raise Refusal("timeout", f"{upstream.name} did not answer {listed.method} in time") from None

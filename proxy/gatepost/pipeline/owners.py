@@ -1,0 +1,52 @@
+"""Finds which of several upstreams a resource belongs to. URIs are never rewritten."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.lists import from_each
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.templates import template_for
+from gatepost.pipeline.upstream import Upstream
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import member
+from gatepost.wire.methods import RESOURCES
+
+MAX_LINKS = 10_000
+MAX_URI = 2048
+REREAD_AFTER = 1.0
+
+# Claims to a URI, the strongest first. Between equal ones the config's order decides, as in the merged list.
+LISTED, TEMPLATED, LINKED, POSSIBLE, NONE = range(5)
+
+
+async def owner_of(hub: Hub, upstreams: Sequence[Upstream], request: Request, uri: str) -> Upstream | None:
+    async def claim(upstream: Upstream) -> int:
+        link = await upstream.link(request.client)
+        if not link.declares(RESOURCES.capability):
+            return NONE
+        with suppress(Refusal):
+            if uri in (await link.catalog.manifest(RESOURCES, request.client, REREAD_AFTER)).by_name:
+                return LISTED
+        if template_for(await link.catalog.templates(request.client), uri):
+            return TEMPLATED
+        return LINKED if hub.linked.get((request.caller.id, uri)) == upstream.name else POSSIBLE
+
+    claims = await from_each(hub, upstreams, request, claim)
+    best = min((strength for _, strength in claims), default=NONE)
+    claimants = [upstream for upstream, strength in claims if strength == best]
+    # A guess is safe only if nobody else could be meant: a URI may be private.
+    sure = best < POSSIBLE or (best == POSSIBLE and len(claimants) == 1 and len(claims) == len(upstreams))
+    return claimants[0] if sure else None
+
+
+def note_links(hub: Hub, request: Request, upstream: str, response: Json) -> None:
+    """A tool may link to a resource that no list shows."""
+    content = member(response, "result").get("content")
+    for block in content if type(content) is list else ():
+        uri = (member(block, "resource") or block).get("uri") if type(block) is dict else None
+        if isinstance(uri, str) and len(uri) <= MAX_URI:
+            hub.linked.setdefault((request.caller.id, uri), upstream)
+            if len(hub.linked) > MAX_LINKS:
+                del hub.linked[next(iter(hub.linked))]

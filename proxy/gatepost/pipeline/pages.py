@@ -1,0 +1,58 @@
+"""Reads one of a server's lists, page by page, within bounds."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gatepost.config.model import Bounds
+from gatepost.pipeline.client import Client
+from gatepost.pipeline.manifest import Entry
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.upstream import Link, Unavailable
+from gatepost.wire.codec import Json
+from gatepost.wire.methods import List
+
+if TYPE_CHECKING:
+    from gatepost.pipeline.relay import Relay
+
+
+@dataclass(slots=True)
+class Page:
+    response: Json
+    entries: list[Entry]
+    size: int
+
+    @property
+    def failed(self) -> bool:
+        return "error" in self.response
+
+
+async def read_page(link: Link, listed: List, params: Json, client: Client, relay: "Relay | None") -> Page:
+    response, size = await link.request(listed.method, params, client, relay)
+    items = response.get("result", {}).get(listed.key)
+    if items is not None and type(items) is not list:
+        raise Unavailable(f"the server's answer to {listed.method} holds no list")
+    # An item without a name can be neither pinned nor used.
+    named = [item for item in items or () if type(item) is dict and type(item.get(listed.named_by)) is str]
+    return Page(response, [Entry(item[listed.named_by], item, item) for item in named], size)
+
+
+async def read_pages(
+    link: Link, listed: List, params: Json, client: Client, relay: "Relay | None", bounds: Bounds
+) -> dict[str | None, Page]:
+    """Each page by its cursor; or, if one fails, only that one, as the first."""
+    pages: dict[str | None, Page] = {}
+    cursor: str | None = None
+    size = 0
+    while True:
+        page = pages[cursor] = await read_page(link, listed, params, client, relay)
+        if page.failed:
+            if cursor is not None:
+                raise Unavailable(f"the server failed on a later page of {listed.method}")
+            return pages
+        cursor = page.response["result"].get("nextCursor")
+        if not isinstance(cursor, str):
+            return pages
+        size += page.size
+        if cursor in pages or len(pages) >= bounds.pages or size > bounds.result:
+            raise Refusal("too_large", f"{listed.method} does not end within bounds.pages and bounds.result")
+        params, relay = {"cursor": cursor}, None

@@ -1,0 +1,155 @@
+"""Calls that take several rounds: a server's `input_required`, and Gatepost's own request for consent."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from gatepost.pipeline.call import Call
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.forward import Forward
+from gatepost.pipeline.parked import Parked
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.relay import url_elicitations
+from gatepost.pipeline.seals import ROUND_KEYS, Carried
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import INTERNAL_ERROR, URL_ELICITATION_NEEDED, RpcError, error_code, member
+from gatepost.wire.methods import METHODS, UNKNOWN
+from gatepost.wire.translate import question_for_legacy, question_for_modern, without
+
+CONSENT = "gatepost/approval"
+ANSWER_WITHIN = 3600.0  # seconds for a server's questions; `approval.expires` covers ours
+PARKED_FOR = 600.0
+MAX_ROUNDS = 100  # that Gatepost drives for a legacy client; a modern one counts its own
+
+
+class Round(Forward):
+    _parked: Parked | None = None
+    _asked_by_parked = False
+
+    async def prepare(self, call: Call) -> None:
+        self._answers = member(call.params, "inputResponses")
+        if call.params.get("requestState") is not None:
+            await self._resume(call)
+        await super().prepare(call)
+
+    async def send(self, call: Call) -> None:
+        if self._parked:
+            call.forwarded = True
+            self._parked.resume(self.request, self._answers)
+        elif self._may_be_asked(call):
+            self._parked = Parked(self.relay, super().exchange(call))
+        await super().send(call)
+
+    async def exchange(self, call: Call) -> Json:
+        if self._parked is None:
+            response = await super().exchange(call)
+        elif (answered := await self._parked.next()) is None:
+            self._asked_by_parked = True
+            return _input_required(self._parked.questions)
+        else:
+            response = answered
+        if "error" in response and self.request.client.modern:
+            return self._without_legacy_error(response)
+        return response
+
+    async def finish(self, call: Call) -> None:
+        if not self._asked_by_parked:  # those were judged as the server asked them
+            await super().finish(call)
+        result = member(call.response, "result")
+        if result.get("resultType") != "input_required":
+            return
+        parked = self._parked if self._asked_by_parked else None
+        expires = time.time() + (PARKED_FOR if parked else ANSWER_WITHIN)
+        carried = Carried(call.id, call.round, expires, True, False, bool(parked), result.get("requestState"))
+        call.response = await self._sealed(result, carried)
+        if parked:
+            expiry = asyncio.get_running_loop().call_later(PARKED_FOR, self._expire, call.id)
+            self.hub.parked[call.id], self._parked = (parked, expiry), None
+
+    async def ask_user(self, call: Call, question: str) -> None:
+        form = {"message": question, "requestedSchema": {"type": "object", "properties": {}}}
+        asked = _input_required({CONSENT: {"method": "elicitation/create", "params": form}})
+        expires = time.time() + self.hub.chain.config.approval.expires
+        call.response = await self._sealed(
+            asked["result"], Carried(call.id, call.round, expires, consent=True)
+        )
+
+    def abandon(self) -> None:
+        """Cancel a call that is open at the server and will get no further round."""
+        if self._parked:
+            self._parked.abandon()
+
+    async def _sealed(self, result: Json, carried: Carried) -> Json:
+        state = await self.hub.seals.seal(self.request, self.upstream.name, carried)
+        return {"result": {**result, "requestState": state}}
+
+    async def _resume(self, call: Call) -> None:
+        carried = await self.hub.seals.open(self.request, self.upstream.name, call.params["requestState"])
+        call.id, call.round, call.continued = carried.call_id, carried.round + 1, carried.continued
+        if carried.consent:
+            call.answer = member(self._answers, CONSENT) or None
+            call.params, self._answers = without(call.params, ROUND_KEYS), {}
+        elif carried.state is None:
+            call.params = without(call.params, {"requestState"})
+        else:
+            call.params = {**call.params, "requestState": carried.state}
+        if carried.parked:
+            if call.id not in self.hub.parked:
+                raise Refusal(
+                    "invalid_state", "the call is open on another replica, or has ended; start again"
+                )
+            self._parked, expiry = self.hub.parked.pop(call.id)
+            expiry.cancel()
+
+    def _expire(self, call_id: str) -> None:
+        self.hub.parked.pop(call_id)[0].abandon()
+
+    def _may_be_asked(self, call: Call) -> bool:
+        client = self.request.client
+        if self.link.modern or not client.modern or not METHODS.get(call.method, UNKNOWN).rounds:
+            return False
+        return any(map(client.can_answer, ("elicitation", "sampling", "roots")))
+
+    def _without_legacy_error(self, response: Json) -> Json:
+        if error_code(response) != URL_ELICITATION_NEEDED:
+            return response
+        questions = url_elicitations(response)
+        willing = all(type(a) is dict and a.get("action") == "accept" for a in self._answers.values())
+        if not (questions and willing and self.request.client.can_answer("elicitation", "url")):
+            return {"error": {**without(response["error"], {"data"}), "code": INTERNAL_ERROR}}
+        return _input_required(
+            {
+                f"url-{n}": question_for_modern(q["method"], member(q, "params"))
+                for n, q in enumerate(questions)
+            }
+        )
+
+
+async def drive(request: Request, response: Json, again: Callable[[Request, bool], Awaitable[Json]]) -> Json:
+    """Play the further rounds on behalf of a legacy client, which knows only requests from a server."""
+    session = request.client.session
+    assert session is not None
+    for _ in range(MAX_ROUNDS):
+        result = member(response, "result")
+        if result.get("resultType") != "input_required":
+            return response
+        answers, can_consent = {}, True
+        for key, question in member(result, "inputRequests").items():
+            params = question_for_legacy(member(question, "params"))
+            answer = await session.ask(question["method"], params, request.send)
+            if "result" in answer:
+                answers[key] = answer["result"]
+            elif key == CONSENT:
+                can_consent = False  # an operator may still grant it
+            else:
+                raise RpcError(INTERNAL_ERROR, f"The client failed {question['method']}", answer["error"])
+        if not answers and can_consent:
+            await asyncio.sleep(0.1)  # the server only wants to be asked again
+        carried = {"requestState": result["requestState"], **({"inputResponses": answers} if answers else {})}
+        response = await again(replace(request, params={**request.params, **carried}), can_consent)
+    raise RpcError(INTERNAL_ERROR, f"The server still asked for input after {MAX_ROUNDS} rounds")
+
+
+def _input_required(questions: Json) -> Json:
+    return {"result": {"resultType": "input_required", "inputRequests": questions}}

@@ -1,0 +1,275 @@
+"""One endpoint: takes each request to its upstream, by the route that the table of methods gives it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from gatepost.logs import log
+from gatepost.pipeline import greeting, lists, names, owners
+from gatepost.pipeline.call import ANONYMOUS, LOCAL, Call, Caller
+from gatepost.pipeline.chain import Refuse
+from gatepost.pipeline.client import Request
+from gatepost.pipeline.forward import Forward
+from gatepost.pipeline.hub import Hub
+from gatepost.pipeline.listen import Subscribe, listen
+from gatepost.pipeline.refusal import Refusal, unknown
+from gatepost.pipeline.rounds import Round, drive
+from gatepost.pipeline.seals import ROUND_KEYS
+from gatepost.pipeline.upstream import Upstream
+from gatepost.store.base import StoreUnavailable
+from gatepost.wire import methods, revisions
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import INVALID_PARAMS, RESOURCE_NOT_FOUND, RpcError, member, not_found
+from gatepost.wire.methods import METHODS, PROMPTS, TEMPLATES, TOOLS, UNKNOWN, List
+from gatepost.wire.translate import response_for_modern, without
+
+_NOT_ARGUMENTS = ROUND_KEYS | {"_meta"}
+# A client's notifications that carry no order, and so are not judged.
+_HARMLESS = frozenset({methods.PROGRESS, methods.ROOTS_CHANGED, "notifications/tasks/status"})
+
+
+class Router:
+    def __init__(self, hub: Hub, only: str | None = None) -> None:
+        self.hub = hub
+        self.only = only
+
+    @property
+    def upstreams(self) -> list[Upstream]:
+        """Read at each use, since a reload may change them."""
+        every = self.hub.upstreams
+        if self.only is None:
+            return list(every.values())
+        return [every[self.only]] if self.only in every else []
+
+    async def handle(self, request: Request) -> Json:
+        method, modern = METHODS.get(request.method, UNKNOWN), request.client.modern
+        try:
+            if not (method.modern if modern else method.legacy) or method.route == "server":
+                raise not_found()
+            response = await _ROUTES[method.route](self, request, self.upstreams)
+        except RpcError as error:
+            response = error.response
+        except StoreUnavailable as error:
+            response = await self.refuse(
+                request.method, request.caller, Refusal("store_unavailable", str(error))
+            )
+        if not modern:
+            return response
+        result = response.get("result")
+        if result is None or "resultType" not in result:
+            merged = len(self.upstreams) != 1
+            return response_for_modern(request.method, response, greeting.GATEPOST if merged else None)
+        if result.get("cacheScope") == "public" and request.caller not in (LOCAL, ANONYMOUS):
+            result["cacheScope"] = "private"  # another caller may not be allowed what this one is
+        return response
+
+    async def notify(self, request: Request) -> None:
+        upstreams = self.upstreams
+        if not request.method.startswith("notifications/"):
+            log.warning("dropped a %.80s that had no id: nothing could have answered it", request.method)
+            await self.refuse(request.method, request.caller, Refusal("invalid_arguments", "it has no id"))
+        elif len(upstreams) == 1 or request.method == methods.ROOTS_CHANGED:
+            for upstream in upstreams:
+                link = upstream.live_link(request.client)
+                withheld = request.method == methods.ROOTS_CHANGED and not upstream.passes_roots
+                if link and link.mirrors(request.client) and not withheld:
+                    call = _call(request, upstream, judged=request.method not in _HARMLESS)
+                    await self.hub.chain.run(call, _Notify(self.hub, upstream, request))
+
+    async def refuse(self, method: str, caller: Caller, refusal: Refusal, name: str | None = None) -> Json:
+        """Refuse, on the record, what could not be read or routed."""
+        upstreams = self.upstreams
+        upstream = upstreams[0].name if len(upstreams) == 1 else ""
+        call = Call(method, {}, caller, upstream, name, judged=METHODS.get(method, UNKNOWN).judged)
+        return await self.hub.chain.run(call, Refuse(refusal))
+
+    async def _hello(self, request: Request, upstreams: list[Upstream]) -> Json:
+        if len(upstreams) == 1:
+            return await greeting.greet_one(self.hub, upstreams[0], request)
+        return await greeting.greet_merged(self.hub, upstreams, request)
+
+    async def _list(self, request: Request, upstreams: list[Upstream]) -> Json:
+        if len(upstreams) == 1:
+            return await lists.list_one(self.hub, upstreams[0], request)
+        return await lists.list_merged(self.hub, upstreams, request)
+
+    async def _ping(self, request: Request, upstreams: list[Upstream]) -> Json:
+        link = upstreams[0].live_link(request.client) if len(upstreams) == 1 else None
+        if link and link.mirrors(request.client):
+            return await self._pass(request, upstreams[0])
+        return {"result": {}}
+
+    async def _level(self, request: Request, upstreams: list[Upstream]) -> Json:
+        if request.params.get("level") not in revisions.LOG_LEVELS:
+            raise RpcError(INVALID_PARAMS, f"level must be one of {', '.join(revisions.LOG_LEVELS)}")
+        response: Json = {"result": {}}
+        if len(upstreams) == 1:
+            response = await self._pass(request, upstreams[0])
+        if "result" in response:
+            request.client.log_level = request.params["level"]  # links pass it on with the next request
+        return response
+
+    async def _item(self, request: Request, upstreams: list[Upstream]) -> Json:
+        name, arguments = _text(request.params, "name"), request.params.get("arguments")
+        listed = TOOLS if request.method == "tools/call" else PROMPTS
+        upstream, public = self._named(name, upstreams)
+        if upstream is None:
+            return await self.refuse(request.method, request.caller, unknown(), name)
+        if arguments is not None and type(arguments) is not dict:
+            refusal = Refusal("invalid_arguments", "params.arguments must be an object")
+            return await self.refuse(request.method, request.caller, refusal, name)
+        response = await self._judge(
+            upstream, listed, public, names.own_name(name) if public else name, request
+        )
+        if public:
+            owners.note_links(self.hub, request, upstream.name, response)
+        return response
+
+    async def _resource(self, request: Request, upstreams: list[Upstream]) -> Json:
+        uri = _text(request.params, "uri")
+        return await self._judge(await self._owner(request, upstreams, uri), TEMPLATES, "", uri, request)
+
+    async def _subscribe(self, request: Request, upstreams: list[Upstream]) -> Json:
+        uri = _text(request.params, "uri")
+        upstream = await self._owner(request, upstreams, uri)
+        step = Subscribe(self.hub, upstream, request, TEMPLATES)
+        listener = self.hub.listener(upstream, request.client)
+        assert listener is not None
+        step.listener = listener
+        return await self.hub.chain.run(_call(request, upstream, uri), step)
+
+    async def _unsubscribe(self, request: Request, upstreams: list[Upstream]) -> Json:
+        uri = _text(request.params, "uri")
+        for listener in list(request.client.listeners.values()):
+            if uri in listener.uris or len(upstreams) == 1:
+                listener.uris.discard(uri)
+                return await self._pass(request, listener.upstream)
+        return {"result": {}}
+
+    async def _listen(self, request: Request, upstreams: list[Upstream]) -> Json:
+        return await listen(self.hub, upstreams, request)
+
+    async def _complete(self, request: Request, upstreams: list[Upstream]) -> Json:
+        ref = member(request.params, "ref")
+        if ref.get("type") not in ("ref/prompt", "ref/resource") or len({k.casefold() for k in ref}) < len(
+            ref
+        ):
+            raise RpcError(INVALID_PARAMS, "params.ref must name one prompt or one resource template")
+        if ref["type"] == "ref/resource":
+            uri = _text(ref, "uri")
+            return await self._pass(request, await self._owner(request, upstreams, uri), uri, TEMPLATES)
+        name = _text(ref, "name")
+        upstream, public = self._named(name, upstreams)
+        if upstream is None:
+            return await self.refuse(request.method, request.caller, unknown(), name)
+        return await self._pass(request, upstream, names.own_name(name) if public else name, PROMPTS, public)
+
+    async def _task(self, request: Request, upstreams: list[Upstream]) -> Json:
+        task_id = _text(request.params, "taskId")
+        task = await self.hub.tasks.find(request.caller, [each.name for each in upstreams], task_id)
+        if task is None:
+            raise RpcError(INVALID_PARAMS, "Task not found")
+        return await self._pass(request, self.hub.upstreams[task.upstream], task.tool, TOOLS)
+
+    async def _tasks(self, request: Request, upstreams: list[Upstream]) -> Json:
+        responses = await asyncio.gather(*(self._pass(request, each) for each in upstreams))
+        own = []
+        for upstream, response in zip(upstreams, responses, strict=True):
+            found = member(response, "result").get("tasks")
+            for task in found if type(found) is list else ():
+                task_id = task.get("taskId") if type(task) is dict else None
+                if await self.hub.tasks.find(request.caller, [upstream.name], task_id):
+                    own.append(task)
+        if len(responses) != 1:
+            return {"result": {"tasks": own}}
+        return (
+            responses[0] if "error" in responses[0] else {"result": {**responses[0]["result"], "tasks": own}}
+        )
+
+    async def _unknown(self, request: Request, upstreams: list[Upstream]) -> Json:
+        if len(upstreams) != 1:
+            raise not_found()
+        return await self._judge(upstreams[0], None, "", None, request)
+
+    def _named(self, name: str, upstreams: list[Upstream]) -> tuple[Upstream | None, str]:
+        """The upstream that a tool's or prompt's name leads to, and that name if it is prefixed."""
+        if len(upstreams) == 1:
+            return upstreams[0], ""
+        return self.hub.upstreams.get(names.owner_of(name, (each.name for each in upstreams)) or ""), name
+
+    async def _owner(self, request: Request, upstreams: list[Upstream], uri: str) -> Upstream:
+        if len(upstreams) == 1:
+            return upstreams[0]
+        if owner := await owners.owner_of(self.hub, upstreams, request, uri):
+            return owner
+        await self.refuse(request.method, request.caller, unknown(), uri)
+        raise RpcError(RESOURCE_NOT_FOUND, "Resource not found", {"uri": uri})
+
+    async def _pass(
+        self,
+        request: Request,
+        upstream: Upstream,
+        name: str | None = None,
+        listed: List | None = None,
+        public: str = "",
+    ) -> Json:
+        call = _call(request, upstream, name, judged=False)
+        return await self.hub.chain.run(call, Forward(self.hub, upstream, request, listed, public))
+
+    async def _judge(
+        self, upstream: Upstream, listed: List | None, public: str, name: str | None, request: Request
+    ) -> Json:
+        one_round = partial(self._round, upstream, listed, public, name)
+        response = await one_round(request, True)
+        if request.client.modern or "resultType" not in response.get("result", ()):
+            return response
+        return await drive(request, response, one_round)
+
+    async def _round(
+        self,
+        upstream: Upstream,
+        listed: List | None,
+        public: str,
+        name: str | None,
+        request: Request,
+        may_ask: bool,
+    ) -> Json:
+        call, client = _call(request, upstream, name), request.client
+        call.can_elicit = may_ask and client.can_answer("elicitation", "form")
+        if client.modern and listed is None:  # only three methods may answer `input_required`
+            call.can_elicit = False
+        step = Round(self.hub, upstream, request, listed, public)
+        try:
+            return await self.hub.chain.run(call, step)
+        finally:
+            step.abandon()
+
+
+class _Notify(Forward):
+    async def exchange(self, call: Call) -> Json:
+        call.forwarded = True
+        await self.link.notify(call.method, call.params)
+        return {"result": {}}
+
+
+def _call(request: Request, upstream: Upstream, name: str | None = None, *, judged: bool = True) -> Call:
+    params = request.params
+    if METHODS.get(request.method, UNKNOWN).route == "item":
+        arguments = params.get("arguments") or {}
+    else:
+        arguments = without(params, _NOT_ARGUMENTS)
+    return Call(request.method, params, request.caller, upstream.name, name, arguments, judged)
+
+
+def _text(params: Json, key: str) -> str:
+    value = params.get(key)
+    if not isinstance(value, str):
+        raise RpcError(INVALID_PARAMS, f"{key} must be a string")
+    return value
+
+
+_ROUTES: dict[str, Callable[[Router, Request, list[Upstream]], Awaitable[Json]]] = {
+    method.route: getattr(Router, f"_{method.route}")
+    for method in (*METHODS.values(), UNKNOWN)
+    if method.route != "server"
+}

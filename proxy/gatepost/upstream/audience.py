@@ -1,0 +1,57 @@
+"""The clients that one connection serves, and which of them a server's message is for."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from gatepost.pipeline.client import Client
+from gatepost.pipeline.relay import Listener, Relay
+from gatepost.wire.codec import Json
+
+# For this many seconds a server may still speak about a request that was cancelled.
+LINGERS = 60.0
+
+
+class Audience:
+    def __init__(self, client: Client, shared: bool) -> None:
+        self.client = client  # the first, in whose name connections are opened
+        self.shared = shared
+        self.listeners: set[Listener] = set()
+        self._cancelled: dict[object, float] = {}
+
+    @property
+    def session(self) -> Listener | None:
+        """The one legacy session that everything is for, if there is one."""
+        return None if self.shared or self.client.modern else next(iter(self.listeners), None)
+
+    @property
+    def attending(self) -> bool:
+        return any(listener.attending for listener in self.listeners)
+
+    def uris(self) -> set[str]:
+        return {uri for listener in self.listeners for uri in listener.uris}
+
+    def task_ids(self) -> set[str]:
+        return {task for listener in self.listeners for task in listener.task_ids}
+
+    def broadcast(self, message: Json) -> None:
+        for listener in list(self.listeners):
+            listener.hear(message)
+
+    def note_cancelled(self, relay: Relay) -> None:
+        if self.shared:
+            self._cancelled = {**self._lingering(), _owner(relay): time.monotonic()}
+
+    def addressee(self, waiting: Iterable[Relay], fits: Callable[[Relay], bool]) -> Relay | None:
+        """For a message that names no request: only if it cannot be another client's."""
+        relays = list(waiting)
+        if self.shared and len({*map(_owner, relays), *self._lingering()}) > 1:
+            return None
+        return min(filter(fits, relays), key=lambda relay: relay.asking, default=self.session)
+
+    def _lingering(self) -> dict[object, float]:
+        now = time.monotonic()
+        return {owner: since for owner, since in self._cancelled.items() if now - since < LINGERS}
+
+
+def _owner(relay: Relay) -> object:
+    return relay.client.session or relay.caller.id

@@ -1,0 +1,71 @@
+"""Starts a server's process so that it, and all that it starts, ends when we let go of it."""
+
+import asyncio
+import marshal
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from gatepost.config.model import Upstream
+from gatepost.errors import UsageError
+
+# What any program needs, and no credential.
+_BASE_VARIABLES = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"}
+    | {"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE"}
+    | {"PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE"}
+)
+
+
+def environment(settings: Upstream, inherited: Mapping[str, str]) -> dict[str, str]:
+    base = {name: value for name, value in os.environ.items() if name in _BASE_VARIABLES or name[:3] == "LC_"}
+    # Some servers build their schemas from sets, whose order would otherwise change at every start.
+    return {"PYTHONHASHSEED": "0", **base, **inherited, **settings.env}
+
+
+def find_program(name: str, settings: Upstream, env: Mapping[str, str]) -> str:
+    """The file that `command` means. On Windows that finds npx.cmd for npx."""
+    command = settings.command or ""
+    if settings.cwd and not settings.cwd.is_dir():
+        raise UsageError(f"{name}: its working folder {settings.cwd} does not exist; correct `cwd`")
+    is_path = bool(os.path.dirname(command))
+    wanted = str((settings.cwd or Path.cwd()) / command) if is_path else command
+    if found := shutil.which(wanted, path=env.get("PATH")):
+        return os.path.abspath(found)
+    if is_path:
+        problem = "is not executable" if os.path.exists(wanted) else "does not exist"
+        raise UsageError(f"{name}: the command {wanted} {problem}")
+    raise UsageError(
+        f"{name}: the command {command} was not found on PATH; install it, or give its full path"
+    )
+
+
+async def start(
+    protocol: asyncio.SubprocessProtocol, program: str, settings: Upstream, env: dict[str, str]
+) -> tuple[asyncio.SubprocessTransport, Callable[[], None]]:
+    """The process, and how to let go of it."""
+    execute = partial(asyncio.get_running_loop().subprocess_exec, lambda: protocol, cwd=settings.cwd)
+    if sys.platform == "win32":
+        from gatepost.upstream.windows import confine
+
+        process, _ = await execute(program, *settings.args, env=env)
+        return process, confine(process.get_pid())
+    theirs, ours = os.pipe()
+    lifeline = open(ours, "wb")  # noqa: SIM115
+    try:
+        keeper = str(Path(__file__).with_name("keeper.py"))
+        process, _ = await execute(
+            sys.executable, "-I", "-S", keeper, str(theirs), pass_fds=[theirs], start_new_session=True
+        )
+        marshal.dump((program, [program, *settings.args], env), lifeline)
+        lifeline.flush()
+    except BaseException:
+        lifeline.close()
+        raise
+    finally:
+        os.close(theirs)
+    return process, lifeline.close

@@ -1,0 +1,121 @@
+"""Runs as a server's parent, and leaves none of its processes behind once Gatepost lets go or dies.
+
+Started as `python -I -S keeper.py FD`. FD is a pipe that brings the command, and whose end is the
+signal to stop. It imports little, since one runs beside every server.
+"""
+
+import ctypes
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+GRACE = 2.0  # seconds for a server to end by itself, its input being closed
+TERM_GRACE = 0.5
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+CANNOT_RUN = 127
+
+
+class Keeper:
+    def __init__(self, program: str, argv: list[str], env: dict[str, str]) -> None:
+        self.status: int | None = None
+        self.signals, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        _prctl(PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that left the session
+        self.server = os.fork()
+        if self.server == 0:
+            _become(program, argv, env)
+        # Gatepost must see the server's own end of these.
+        os.close(0)
+        os.close(1)
+
+    def watch(self, lifeline: int) -> None:
+        while self.reap() and self.status is None:
+            if lifeline in select.select([lifeline, self.signals], [], [])[0]:
+                self.wait(GRACE, for_all=False)
+                return
+            if set(os.read(self.signals, 512)) != {signal.SIGCHLD}:
+                return
+
+    def end_all(self) -> None:
+        self.kill(signal.SIGTERM)
+        self.wait(TERM_GRACE, for_all=True)
+        self.kill(signal.SIGKILL)
+        while self.reap():
+            self.wait(0.05, for_all=True)
+            self.kill(signal.SIGKILL)
+
+    def wait(self, seconds: float, *, for_all: bool) -> None:
+        deadline = time.monotonic() + seconds
+        while self.reap() and (for_all or self.status is None) and (left := deadline - time.monotonic()) > 0:
+            if select.select([self.signals], [], [], left)[0]:
+                os.read(self.signals, 512)
+
+    def reap(self) -> bool:
+        """Whether any child is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.server:
+                    self.status = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def kill(self, number: int) -> None:
+        for target in [-self.server, *(_descendants() if self.reap() else ())]:
+            try:  # noqa: SIM105
+                os.kill(target, number)
+            except OSError:
+                pass
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def _become(program: str, argv: list[str], env: dict[str, str]) -> None:
+    try:
+        os.setpgid(0, 0)
+        _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+            signal.signal(number, signal.SIG_DFL)
+        os.execve(program, argv, env)
+    except (OSError, ValueError) as error:
+        print(f"cannot run {program}: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(CANNOT_RUN)
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")) if sys.platform == "linux" else ():
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+        except (OSError, IndexError):
+            continue
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process, [])
+    return found
+
+
+def main() -> None:
+    lifeline = int(sys.argv[1])
+    os.set_inheritable(lifeline, False)
+    with open(lifeline, "rb", closefd=False) as orders:
+        keeper = Keeper(*marshal.load(orders))
+    keeper.watch(lifeline)
+    keeper.end_all()
+    status = keeper.status or 0
+    os._exit(128 - status if status < 0 else status)
+
+
+if __name__ == "__main__":
+    main()

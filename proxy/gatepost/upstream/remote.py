@@ -1,0 +1,131 @@
+"""HTTP requests to one remote server: its credentials, the proxy, redirects, and reading within bounds."""
+
+import asyncio
+import urllib.request
+from collections.abc import AsyncGenerator, Mapping
+
+import aiohttp
+from yarl import URL
+
+from gatepost import __version__
+from gatepost.config.model import Upstream
+from gatepost.config.values import is_loopback
+from gatepost.errors import GatepostError
+from gatepost.pipeline.upstream import NotSent, Unavailable
+from gatepost.upstream.credentials import Credentials, tls_context
+from gatepost.wire.framing import Oversized, SseReader
+
+CONNECT_WITHIN = 10.0
+KEEP_ALIVE = 4.0  # under the 5 s of Node and uvicorn: a POST on a closing socket can never be repeated
+MAX_REDIRECTS = 3
+EVENTS_PER_TURN = 16
+EVENT_STREAM = "text/event-stream"
+
+Response = aiohttp.ClientResponse
+BROKEN = (aiohttp.ClientError, OSError)
+
+
+class Remote:
+    def __init__(self, name: str, settings: Upstream, credentials: Credentials, limit: int) -> None:
+        self.name = name
+        self.url = URL(settings.url or "")
+        self.limit = limit
+        self._credentials = credentials
+        host = self.url.host or ""
+        direct = is_loopback(host) and self.url.scheme == "http"
+        proxies = {} if direct or urllib.request.proxy_bypass(host) else urllib.request.getproxies()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                keepalive_timeout=KEEP_ALIVE,
+                ssl=tls_context(settings) if self.url.scheme == "https" else True,
+            ),
+            proxy=proxies.get(self.url.scheme),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_WITHIN),
+            headers={"user-agent": f"gatepost/{__version__}"},
+        )
+
+    async def request(
+        self, method: str, headers: Mapping[str, str], body: bytes | None = None, url: URL | None = None
+    ) -> Response:
+        """Raises NotSent if the server has not acted on it, else Unavailable."""
+        try:
+            presented = await self._credentials.headers()
+            response = await self._follow(method, url, {**presented, **headers}, body)
+            if response.status == 401:
+                response.release()
+                if await self._credentials.renew(presented):
+                    renewed = await self._credentials.headers()
+                    response = await self._follow(method, url, {**renewed, **headers}, body)
+        except GatepostError as error:
+            raise NotSent(str(error)) from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise NotSent(f"{self.name} cannot be reached: {_cause(error)}") from None
+        except (*BROKEN, RuntimeError, ValueError) as error:
+            raise Unavailable(f"the request to {self.name} failed: {type(error).__name__}") from None
+        if response.status in (401, 403):
+            response.release()
+            raise Unavailable(f"{self.name} refused Gatepost's credentials (HTTP {response.status})")
+        return response
+
+    async def body(self, response: Response) -> bytes:
+        pieces, size = [], 0
+        async for piece in response.content.iter_any():
+            size += len(piece)
+            if size > self.limit:
+                return Oversized(b"")
+            pieces.append(piece)
+        return b"".join(pieces)
+
+    async def events(
+        self, response: Response, reader: SseReader
+    ) -> AsyncGenerator[tuple[bytes, bytes], None]:
+        """Until the stream ends or breaks."""
+        try:
+            async for piece in response.content.iter_any():
+                for count, event in enumerate(reader.feed(piece), 1):
+                    yield event
+                    if count % EVENTS_PER_TURN == 0:
+                        await asyncio.sleep(0)
+        except BROKEN:
+            return
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _follow(
+        self, method: str, url: URL | None, headers: dict[str, str], body: bytes | None
+    ) -> Response:
+        target = url or self.url
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self._session.request(
+                method, target, headers=headers, data=body, allow_redirects=False
+            )
+            if response.status not in (301, 302, 303, 307, 308):
+                return response
+            response.release()
+            target = self.within_origin(target, response.headers.get("location", ""), "redirects")
+            if url is None and response.status in (307, 308):
+                self.url = target
+            elif body is not None and response.status not in (307, 308):
+                break
+        raise GatepostError(
+            f"{self.name} redirects in a way that cannot be followed: set `url` to its endpoint"
+        )
+
+    def within_origin(self, base: URL, reference: str, how: str) -> URL:
+        target = base.join(URL(reference))
+        if (target.scheme, target.host, target.port) != (self.url.scheme, self.url.host, self.url.port):
+            raise GatepostError(f"{self.name} {how} to another origin, where credentials do not follow")
+        return target
+
+
+def _cause(error: Exception) -> str:
+    """Without the URL, which may hold a secret."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", "invalid")
+        return f"its certificate is not trusted ({why}); name its authority in `ca`"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"{error.host}:{error.port}: {error.os_error.strerror or type(error.os_error).__name__}"
+    return f"no connection within {CONNECT_WITHIN:g} s"

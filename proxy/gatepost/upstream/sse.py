@@ -1,0 +1,78 @@
+"""The HTTP+SSE transport of 2024-11-05: one stream from the server, and a POST for each message to it."""
+
+import asyncio
+
+from yarl import URL
+
+from gatepost.background import spawn
+from gatepost.errors import GatepostError
+from gatepost.pipeline.upstream import NotSent, Unavailable
+from gatepost.upstream.remote import EVENT_STREAM, Remote, Response
+from gatepost.upstream.transport import Exchange, Receiver, Rejected
+from gatepost.wire.codec import Json, encode
+from gatepost.wire.framing import SseReader
+
+ENDPOINT_WITHIN = 10.0
+
+
+class SseTransport:
+    cancels_by_closing = False
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._stream: asyncio.Task[None] | None = None
+
+    async def open(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        name = self._remote.name
+        announced: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(ENDPOINT_WITHIN):
+                response = await self._remote.request("GET", {"accept": EVENT_STREAM})
+                self._stream = spawn(self._read(response, announced))
+                endpoint = await announced
+        except TimeoutError:
+            endpoint = b""
+        if not endpoint:
+            raise Rejected(f"{name} is no MCP endpoint; check `url`")
+        try:
+            self._endpoint: URL = self._remote.within_origin(
+                response.url, endpoint.decode().strip(), "points"
+            )
+        except (GatepostError, ValueError) as error:
+            raise Unavailable(str(error)) from None
+
+    async def send(self, message: Json, exchange: Exchange | None = None) -> None:
+        headers = {"content-type": "application/json"}
+        response = await self._remote.request("POST", headers, encode(message), self._endpoint)
+        response.release()
+        if response.status == 404:
+            self._receiver.retire()
+            raise NotSent(f"{self._remote.name} has forgotten its session")
+        if response.status >= 400:
+            raise Unavailable(f"{self._remote.name} answered HTTP {response.status}")
+
+    def negotiated(self, revision: str) -> None:
+        pass
+
+    async def established(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        if self._stream:
+            self._stream.cancel()
+        await self._remote.close()
+
+    async def _read(self, response: Response, announced: asyncio.Future[bytes]) -> None:
+        try:
+            if response.status == 200 and response.content_type == EVENT_STREAM:
+                async for kind, data in self._remote.events(response, SseReader(self._remote.limit)):
+                    if kind == b"endpoint" and not announced.done():
+                        announced.set_result(data)
+                    elif kind == b"message":
+                        self._receiver.receive(data)
+        finally:
+            response.close()
+        if not announced.done():
+            announced.set_result(b"")
+        self._receiver.lost(f"{self._remote.name} ended its stream")

@@ -1,0 +1,145 @@
+"""A server that is a child process: a message on each line of its stdin and stdout."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
+
+from gatepost.background import spawn
+from gatepost.config.model import Upstream
+from gatepost.errors import UsageError
+from gatepost.pipeline.upstream import NotSent, Unavailable
+from gatepost.upstream import child
+from gatepost.upstream.transport import Exchange, Receiver
+from gatepost.wire.codec import Json, encode
+from gatepost.wire.framing import LineReader, Oversized
+
+STDIN, STDOUT, STDERR = range(3)
+LINES_PER_TURN = 16  # then other clients and servers get theirs
+MAX_LOG_LINE = 64 * 1024
+EXIT_WITHIN = 6.0  # seconds; the keeper needs less
+LAST_WORDS = 0.2  # seconds between the end of stdout and the exit status
+
+
+class StdioTransport(asyncio.SubprocessProtocol):
+    cancels_by_closing = False
+
+    def __init__(
+        self, name: str, settings: Upstream, env: dict[str, str], limit: int, say: Callable[[str], None]
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._env = env
+        self._say = say
+        self._readers = {STDOUT: LineReader(limit), STDERR: LineReader(MAX_LOG_LINE)}
+        self._backlog: deque[tuple[int, bytes]] = deque()
+        self._process: asyncio.SubprocessTransport | None = None
+        self._let_go: Callable[[], None] = lambda: None
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._ended = asyncio.Event()
+
+    async def open(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        try:
+            program = child.find_program(self._name, self._settings, self._env)
+            process, self._let_go = await child.start(self, program, self._settings, self._env)
+        except (UsageError, OSError) as error:
+            raise Unavailable(str(error)) from None
+        self._process = process
+        self._stdin = cast(asyncio.WriteTransport, process.get_pipe_transport(STDIN))
+
+    async def send(self, message: Json, exchange: Exchange | None = None) -> None:
+        while not self._writable.is_set():
+            await self._writable.wait()
+        if self._stdin.is_closing():
+            await asyncio.sleep(2 * LAST_WORDS)  # if it has exited, the connection will say how
+            if exchange and exchange.answer.done():
+                return
+            self._receiver.retire(f"{self._name} closed its input")
+            raise NotSent(f"{self._name} closed its input")
+        self._stdin.write(encode(message) + b"\n")
+
+    def negotiated(self, revision: str) -> None:
+        pass
+
+    async def established(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        if self._process:
+            self._stdin.close()
+            self._writable.set()
+            self._let_go()
+            await self._wait_for_end(EXIT_WITHIN)
+            self._process.close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._pipes = cast(asyncio.SubprocessTransport, transport).get_pipe_transport
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        lines = self._readers[fd].feed(data)
+        if len(lines) <= LINES_PER_TURN and not self._backlog:
+            for line in lines:
+                self._take(fd, line)
+        else:
+            self._queue(fd, lines)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == STDIN:
+            self._writable.set()
+            return
+        self._queue(fd, self._readers[fd].finish())
+        if fd == STDOUT:
+            spawn(self._report_end())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._ended.set()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    def _take(self, fd: int, line: bytes) -> None:
+        # What is on stdout but is no message is a banner or a log line.
+        if (fd == STDERR or not self._receiver.receive(line)) and line.strip():
+            # Its ends could hold pieces of a secret that no longer match.
+            too_long = type(line) is Oversized or len(line) > MAX_LOG_LINE
+            self._say("(a line too long to show)" if too_long else line.decode(errors="replace").rstrip())
+
+    def _queue(self, fd: int, lines: list[bytes]) -> None:
+        if lines and not self._backlog:
+            for pipe in self._open_pipes():
+                pipe.pause_reading()
+            asyncio.get_running_loop().call_soon(self._work_off)
+        self._backlog.extend((fd, line) for line in lines)
+
+    def _work_off(self) -> None:
+        try:
+            for _ in range(min(len(self._backlog), LINES_PER_TURN)):
+                self._take(*self._backlog.popleft())
+        finally:
+            if self._backlog:
+                asyncio.get_running_loop().call_soon(self._work_off)
+            else:
+                for pipe in self._open_pipes():
+                    pipe.resume_reading()
+
+    def _open_pipes(self) -> list[asyncio.ReadTransport]:
+        pipes = (self._pipes(STDOUT), self._pipes(STDERR))
+        return [cast(asyncio.ReadTransport, pipe) for pipe in pipes if pipe and not pipe.is_closing()]
+
+    async def _wait_for_end(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), seconds)
+
+    async def _report_end(self) -> None:
+        await self._wait_for_end(LAST_WORDS)
+        while self._backlog:
+            await asyncio.sleep(0)
+        status = self._process.get_returncode() if self._process else None
+        how = "closed its output" if status is None else f"exited with status {status}"
+        self._receiver.lost(f"{self._name} {how}")

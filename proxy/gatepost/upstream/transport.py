@@ -1,0 +1,61 @@
+"""What carries messages to a server and back: a child process, or HTTP in one of its forms."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.relay import Relay
+from gatepost.pipeline.upstream import Unavailable
+from gatepost.wire.codec import Json
+from gatepost.wire.jsonrpc import Id
+
+
+class Rejected(Unavailable):
+    """An HTTP status without a JSON-RPC answer. At the handshake it may mean another era or transport."""
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A request that waits for its response."""
+
+    id: int
+    method: str
+    answer: asyncio.Future[tuple[Json, int] | Refusal]
+    relay: Relay | None = None
+    headers: Mapping[str, str] | None = None
+    progress_token: Id | None = None  # as the server knows it
+
+    def settle(self, outcome: tuple[Json, int] | Refusal) -> None:
+        if not self.answer.done():
+            self.answer.set_result(outcome)
+
+
+class Receiver(Protocol):
+    def receive(self, data: bytes, exchange: Exchange | None = None) -> bool:
+        """Take one frame; `exchange` is the request on whose stream it came. False if it is no message."""
+
+    def missed(self) -> None:
+        """Notifications may have been lost."""
+
+    def lost(self, reason: str) -> None:
+        """Nothing more will be received."""
+
+    def retire(self, fault: str | None = None) -> None:
+        """Open requests may still be answered, but new ones need another connection."""
+
+
+class Transport(Protocol):
+    cancels_by_closing: bool
+
+    async def open(self, receiver: Receiver) -> None: ...
+
+    async def send(self, message: Json, exchange: Exchange | None = None) -> None: ...
+
+    def negotiated(self, revision: str) -> None: ...
+
+    async def established(self) -> None:
+        """The handshake is over."""
+
+    async def close(self) -> None: ...
