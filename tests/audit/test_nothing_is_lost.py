@@ -1,0 +1,183 @@
+"""Real gateways, killed, crowded and starved of disk."""
+
+import itertools
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from subprocess import PIPE
+
+import psutil
+import pytest
+
+from gatepost.audit.verify import verify
+from tests.audit import logs
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and limits another process's files")
+
+HERE = Path(__file__).parent
+HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+
+
+class Client:
+    def __init__(self, sending, receiving):
+        self.sending, self.receiving = sending, receiving
+
+    def send(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.sending, flush=True)
+
+    def reply(self):
+        return json.loads(self.receiving.readline())["result"]
+
+    def greet(self):
+        self.send(id="hello", method="initialize", params=HELLO)
+        self.reply()
+        self.send(method="notifications/initialized")
+
+    def begin(self, number, **more):
+        self.send(id=number, method="tools/call", params={"name": "note", "arguments": {"n": number, **more}})
+
+    def call(self, number, **more):
+        """The refusal's code, or None."""
+        self.begin(number, **more)
+        return self.reply().get("_meta", {}).get("gatepost/refusal", {}).get("code")
+
+
+class Desk:
+    def __init__(self, folder):
+        self.config, self.journal = folder / "gatepost.yaml", folder / "received"
+        self.config.write_text("{}")
+        server = [sys.executable, "-S", HERE / "recorder.py", self.journal]
+        self.arguments = ["run", "-c", self.config, "--name", "notes", "--", *server]
+        self.started = []
+
+    def start(self):
+        command = [sys.executable, "-m", "gatepost", *self.arguments]
+        self.started.append(
+            process := subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True)
+        )
+        return process, Client(process.stdin, process.stdout)
+
+    def received(self):
+        return {int(number) for number in self.journal.read_text().split()}
+
+
+@pytest.fixture
+def desk(tmp_path):
+    yield (desk := Desk(tmp_path))
+    for process in desk.started:
+        process.kill()
+        process.wait()
+
+
+def allowed(state):
+    return {record["arguments"]["n"] for record in logs.records(state) if record.get("decision") == "allow"}
+
+
+@pytest.mark.timeout(600)
+def test_after_a_hundred_kills_every_call_received_is_logged_and_the_log_verifies(desk, state):
+    desk.config.write_text("audit: {sync: 10ms, rotate: 16KB}")  # so that kills land in signing and rotation
+    chance, numbers = random.Random(6), itertools.count()
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, HERE / "forker.py", *desk.arguments]
+    with subprocess.Popen(command, stdin=theirs, stdout=PIPE) as forker, ours, theirs:
+        for _ in range(100):
+            (stdin, sending), (receiving, stdout) = os.pipe(), os.pipe()
+            socket.send_fds(ours, [b"."], [stdin, stdout])
+            os.close(stdin)
+            os.close(stdout)
+            pid = int(forker.stdout.readline())
+            with open(sending, "w") as requests, open(receiving) as replies:
+                try:
+                    client = Client(requests, replies)
+                    client.greet()
+                    for _ in range(30):
+                        client.begin(next(numbers))
+                    for _ in range(chance.choice([0, 1, 5, 20])):
+                        client.reply()
+                        client.begin(next(numbers))
+                    time.sleep(chance.random() / 100)
+                finally:
+                    os.kill(pid, signal.SIGKILL)
+            assert verify([state]).problems == []
+    logs.closed(state, 1)
+    report = verify([state])
+    assert report.problems == [] and sum(notice.kind == "crash" for notice in report.notices) > 50
+    assert len(desk.received()) > 500 and desk.received() <= allowed(state)
+
+
+def test_twenty_gateways_share_one_folder(desk, state):
+    desk.config.write_text("audit: {rotate: 16KB}")
+    processes, clients = zip(*(desk.start() for _ in range(20)), strict=True)
+    for client in clients:
+        client.greet()
+    for number in range(600):
+        clients[number % 20].begin(number)
+    assert not any(client.reply().get("isError") for client in clients for _ in range(30))
+    for process in processes:
+        process.stdin.close()
+    assert [process.wait() for process in processes] == [0] * 20
+    assert verify([state]).passes(strict=True)
+    assert desk.received() == allowed(state) == set(range(600))
+    assert logs.audit("query", "--count-by", "outcome").stdout.split() == ["outcome", "calls", "ok", "600"]
+
+
+def fill_the_disk(process, state):
+    """To the process, a limit on the size of its files is a full disk: a write is cut off, then fails."""
+    limit = psutil.Process(process.pid).rlimit
+    limit(psutil.RLIMIT_FSIZE, (logs.files(state)[-1].stat().st_size + 10, psutil.RLIM_INFINITY))
+    return lambda: limit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+
+
+def block_the_folder(process, state):
+    """Permissions would not stop root."""
+    moved = (state / "audit").rename(state / "moved")
+    (state / "audit").touch()
+
+    def mend():
+        # In one step as far as a retry can see: it must never find the name free.
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        (state / "audit").unlink()
+        moved.rename(state / "audit")
+        process.send_signal(signal.SIGCONT)
+
+    return mend
+
+
+@pytest.mark.parametrize("fault", [fill_the_disk, block_the_folder])
+@pytest.mark.parametrize("on_failure", ["refuse", "continue"])
+def test_an_outage_refuses_or_is_reported_and_service_resumes(desk, state, fault, on_failure):
+    desk.config.write_text(f"audit: {{on_failure: {on_failure}, sync: 1h}}")
+    process, client = desk.start()
+    client.greet()
+    assert client.call(1) is None
+    assert client.call(2) is None
+    mend = fault(process, state)
+    assert client.call(3) == ("audit_unavailable" if on_failure == "refuse" else None)
+    mend()
+    assert client.call(4) is None
+    _, said = process.communicate()
+    assert "cannot be written" in said and "is being written again" in said
+    assert desk.received() == allowed(state) == ({1, 2, 4} if on_failure == "refuse" else {1, 2, 3, 4})
+    outcomes = [record["outcome"] for record in logs.records(state) if record["event"] == "response"]
+    assert outcomes == ["ok", "ok", "rejected" if on_failure == "refuse" else "ok", "ok"]
+    assert verify([state]).problems == []
+
+
+def test_a_callers_text_stays_within_its_record_and_sigterm_closes_the_file(desk, state):
+    desk.config.write_text("audit: {stdout: true}")  # it must not touch the protocol's stdout
+    process, client = desk.start()
+    client.greet()
+    assert client.call(1, text=logs.AWKWARD) == "invalid_arguments"
+    assert client.call(2, text='"}\n{"v":1,"event":"request"}') is None
+    process.terminate()
+    process.wait()
+    asked = [record for record in logs.records(state) if record["event"] == "request"]
+    assert [(record["arguments"]["n"], record["decision"]) for record in asked] == [(1, "deny"), (2, "allow")]
+    assert verify([state]).passes(strict=True)
