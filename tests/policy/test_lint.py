@@ -93,7 +93,14 @@ def test_the_configs_rules_are_held_to_the_pins(tmp_path):
 
 
 def test_a_profile_may_name_what_this_release_lacks(tmp_path):
-    config = "upstreams:\n  notes:\n    profile: filesystem\n    with: {folders: [.]}\n    tools:\n      ad: {ask: true}"
+    config = """\
+    upstreams:
+      notes:
+        profile: filesystem
+        with: {folders: [.]}
+        tools:
+          ad: {ask: true}
+    """
     assert [text[1:] for text in warnings(tmp_path, None, config)] == [
         "gatepost.yaml:6: notes has no tool `ad`; did you mean `add`?"
     ]

@@ -86,7 +86,8 @@ def _separate(file: str, sources: dict[str, str]) -> list[_Test]:
     """The file's tests, each renamed in `sources`."""
     module = outline(sources[file])
     number = list(sources).index(file)
-    tests, edits = [], []
+    tests: list[_Test] = []
+    edits = []
     namesakes: Counter[str] = Counter()
     for rule in module.rules:
         if rule.path[0].startswith(("test_", "todo_test_")) and rule.shape != "function":

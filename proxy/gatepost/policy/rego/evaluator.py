@@ -37,7 +37,10 @@ class Evaluator:
         try:
             engine.set_input_json(document)
             answer: str = engine.eval_rule_as_json(rule)
-            return "null" if answer == _UNDEFINED and not engine.eval_query(rule).get("result") else answer
+            if answer != _UNDEFINED:
+                return answer
+            engine.take_prints()  # a rule may also have that very text as its value, which only a query tells
+            return answer if engine.eval_query(rule).get("result") else "null"
         except RuntimeError as error:
             raise _plain(error) from None
         finally:
