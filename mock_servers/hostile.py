@@ -18,7 +18,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 SCENARIOS = {
     "benign": "two honest tools",
     "rug-pull": "after its first call, get_weather gains a harmless-looking sentence, unannounced",
-    "rug-pull-announced": "the same, with a list_changed that it declared it would never send",
+    "rug-pull-announced": "the same, with a list_changed, which it tells legacy clients it never sends",
     "poisoned": "orders hidden in a description, a schema and invisible characters",
     "duplicate": "a second tool called get_time",
     "shadow": "a look-alike of the honest server's read_note, and orders about another server's tool",

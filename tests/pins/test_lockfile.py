@@ -142,3 +142,14 @@ async def test_drift_is_judged_by_the_file_and_not_by_local_approvals(file, star
     await desk.approve_all()
     held, absent = await drift(desk.book, "notes", [manifest(CHANGED)], accept_shape=False)
     assert ([each.reason for each in held], [pin.name for pin in absent]) == (["changed"], ["gone"])
+
+
+async def test_the_first_lock_leaves_out_an_imitation_of_an_upstream_locked_with_it(start):
+    surveyed = [manifest(tool("read_fi1e")), manifest(tool("read_file"), upstream="files")]
+    pins, held = await lockable(start().book, "notes", surveyed, variants=False)
+    assert (pins, [each.reason for each in held]) == ([], ["poisoned"])
+
+
+async def test_a_lock_file_that_is_named_but_absent_is_mentioned(file, start, caplog):
+    start(lock=file)
+    assert "gatepost.lock does not exist, so nothing is locked" in caplog.text

@@ -85,8 +85,9 @@ async def _lock(config: Config, file: Path, names: list[str] | None, variants: b
         manifests, errors = await survey(gateway, upstreams)
         if errors:
             raise GatepostError(f"{file} was not written, since {', '.join(errors)} could not be listed")
+        surveyed = [manifest for lists in manifests.values() for manifest in lists]
         locked = {
-            name: await lockable(book, name, manifests.get(name, []), variants or name not in manifests)
+            name: await lockable(book, name, surveyed, variants or name not in manifests)
             for name in upstreams
         }
         # An entry for a server that nobody has seen would hold all of it at its first start.

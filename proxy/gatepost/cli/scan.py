@@ -15,7 +15,7 @@ from gatepost.config.load import load_config
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.pins.characters import spelled_out
-from gatepost.pins.names import Neighbours
+from gatepost.pins.names import Neighbours, tool_names
 from gatepost.pins.news import counted
 from gatepost.pins.report import finding_line, title
 from gatepost.pins.saved import read_manifests
@@ -45,7 +45,7 @@ def scan(
     """
     config = load_config(config_file)
     (sources, errors), pinned = (_read(files), {}) if files else run_async(_ask(config))
-    tools = pinned | {source: _tool_names(manifests) for source, manifests in sources.items()}
+    tools = pinned | tool_names(manifest for manifests in sources.values() for manifest in manifests)
     redactors = Redactors(config, held_secrets(config, {}))
     found = [
         (source, *each)
@@ -88,14 +88,10 @@ async def _ask(config: Config) -> tuple[Surveyed, dict[str, set[str]]]:
         return surveyed, await gateway.pins.tool_names()
 
 
-def _tool_names(manifests: list[Manifest]) -> set[str]:
-    return {name for manifest in manifests if manifest.kind == "tool" for name in manifest.by_name}
-
-
 def _findings(
     source: str, manifests: list[Manifest], tools: Mapping[str, Collection[str]], mask: Callable[[Any], Any]
 ) -> Iterator[tuple[Kind, str, Finding]]:
-    scanner = Scanner(tools[source], Neighbours(tools, without=source), mask)
+    scanner = Scanner(tools.get(source, ()), Neighbours(tools, without=source), mask)
     for manifest in manifests:
         for entry in manifest.entries:
             repeated = [] if manifest.by_name[entry.name] is entry else [_DUPLICATE]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gatepost.config.model import Config
+from gatepost.logs import log
 from gatepost.pins.book import PinBook
 from gatepost.pins.review import Verdict
 from gatepost.pins.sheet import Reason
@@ -31,6 +32,11 @@ class PinsGuard(Guard):
         self._book = book
         self._observing = config.mode == "observe"
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        if config.pins.lock and not config.pins.lock.exists():
+            log.warning(
+                "%s does not exist, so nothing is locked. Write it with `gatepost pins lock`.",
+                config.pins.lock,
+            )
 
     async def on_manifest(self, manifest: Manifest) -> None:
         # The guard is part of the note because a reload makes a new one, perhaps with other settings.

@@ -13,7 +13,7 @@ from gatepost.errors import GatepostError
 from gatepost.pins import news
 from gatepost.pins.ignore import Ignored
 from gatepost.pins.lockfile import LockFile, write_lock
-from gatepost.pins.names import Neighbours
+from gatepost.pins.names import Neighbours, tool_names
 from gatepost.pins.review import Terms, Verdict, all_approved, review
 from gatepost.pins.sheet import FIRST_USE, KINDS, Held, Pin, Sheet
 from gatepost.pins.shelf import Shelf
@@ -69,10 +69,11 @@ class PinBook:
         sheet = await self.shelf.read(manifest.upstream)
         return await self.judge(manifest, self._terms(manifest.upstream, sheet, manifest.kind))
 
-    async def judge(self, manifest: Manifest, terms: Terms) -> list[Verdict]:
+    async def judge(self, manifest: Manifest, terms: Terms, beside: Sequence[Manifest] = ()) -> list[Verdict]:
+        """`beside` holds other upstreams' lists that may not be pinned yet."""
         if (verdicts := all_approved(manifest, terms)) is not None:
             return verdicts
-        others = Neighbours(await self.tool_names(), without=manifest.upstream)
+        others = Neighbours(await self.tool_names() | tool_names(beside), without=manifest.upstream)
         return await asyncio.to_thread(review, manifest, terms, others, partial(self.mask, manifest.upstream))
 
     async def end_first_use(self, upstream: str, kinds: Collection[Kind]) -> None:

@@ -19,14 +19,14 @@ class Drift(NamedTuple):
     absent: list[Pin]
 
 
-async def lockable(book: PinBook, upstream: str, manifests: Sequence[Manifest], variants: bool) -> Lockable:
+async def lockable(book: PinBook, upstream: str, surveyed: Sequence[Manifest], variants: bool) -> Lockable:
     """What the server lists and a client would be given; with `variants`, all else that is approved."""
     known = (await book.lock_terms(upstream, "tool")).pins
     locked = {pin.digest for pin in book.lock.read().get(upstream, [])}
     chosen = {pin.digest: pin for pin in known if variants}
     unchanged, held = set(), []
-    for manifest in manifests:
-        for verdict in await book.judge(manifest, await book.lock_terms(upstream, manifest.kind)):
+    for manifest in (each for each in surveyed if each.upstream == upstream):
+        for verdict in await book.judge(manifest, await book.lock_terms(upstream, manifest.kind), surveyed):
             pin = verdict.pin
             if verdict.held:
                 held.append(verdict.held)

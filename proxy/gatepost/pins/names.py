@@ -1,11 +1,16 @@
 """Names that pass for another upstream's tools."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from gatepost.pins.characters import is_visible, latin
 from gatepost.pins.sheet import Finding
+from gatepost.pipeline.manifest import Manifest
 
 _ALIKE = str.maketrans("1I|05", "lllos", "_-. ")
+
+
+def tool_names(manifests: Iterable[Manifest]) -> dict[str, set[str]]:
+    return {manifest.upstream: set(manifest.by_name) for manifest in manifests if manifest.kind == "tool"}
 
 
 class Neighbours:
