@@ -27,7 +27,7 @@ app = typer.Typer()
 
 Files = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[FILE]...", help="Clients' config files. Default: all that can be found."),
+    typer.Argument(metavar="FILE", help="Clients' config files. Default: all that can be found."),
 ]
 Only = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Change only this entry. Repeatable.")]
 Skip = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave this entry alone. Repeatable.")]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,7 @@ def read_document(location: Location) -> Document:
     return parse_document(location, read_text(location.file, exact=True))
 
 
+@lru_cache  # one command reads a file several times, and Claude Code's grows to megabytes
 def parse_document(location: Location, text: str) -> Document:
     file = location.file
     syntax = TOML if file.suffix.lower() == ".toml" else JSON
