@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,8 +10,6 @@ from msgspec import Meta, Struct
 
 from gatepost.audit import lines
 from gatepost.audit.index import Index
-from gatepost.audit.layout import Layout
-from gatepost.audit.reader import whole_lines
 from gatepost.audit.selection import FIELDS, Selection, storable
 from gatepost.wire.codec import Json, decode
 
@@ -70,7 +67,6 @@ class CallQuery(Struct, forbid_unknown_fields=True):
 
 class Activity:
     def __init__(self, folders: Sequence[Path], progress: Callable[[int, int], None]) -> None:
-        self._folders = folders
         self._index = Index(folders, progress)
 
     def calls(self, query: CallQuery) -> Json:
@@ -99,12 +95,8 @@ class Activity:
         if not rows:
             return None
         call = _decoded(rows[0], "observed", "redactions", "reasons", "arguments")
-        request = self._request(call)
-        return call | {
-            "enforced": call["enforced"] != 0,
-            "asks": request.get("asks"),
-            "input": request.get("input"),
-        }
+        del call["places"]
+        return call | {"enforced": call["enforced"] != 0, "records": self._index.records(storable(call_id))}
 
     def events(self, query: EventQuery) -> Json:
         rows = self._rows(f"SELECT record FROM events ORDER BY timestamp DESC LIMIT {query.limit}")
@@ -136,16 +128,6 @@ class Activity:
 
     def _rows(self, query: str, *parameters: str) -> list[Json]:
         return list(self._index.sql(query, parameters))
-
-    def _request(self, call: Json) -> Json:
-        """The record itself, for what the index leaves out."""
-        if type(call["line"]) is int and call["line"] > 0:
-            for folder in self._folders:
-                written = whole_lines(Layout.find(folder).logs / call["file"], 0)
-                for line, _ in islice(written, call["line"] - 1, call["line"]):
-                    if (record := lines.parse(line)) and record.get("call_id") == call["call_id"]:
-                        return record
-        return {}
 
 
 def _decoded(row: Json, *columns: str) -> Json:

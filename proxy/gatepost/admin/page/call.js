@@ -34,13 +34,14 @@ export async function openCall(id) {
 }
 
 function details(call) {
+  const { asks, input } = call.records.findLast((record) => record.event === "request") ?? {};
   const code = (text) => text && h("code", {}, text);
   const list = (title, texts) => texts?.length > 0 && [h("h3", {}, title), h("ul.reasons", {}, texts.map((text) => h("li", {}, text)))];
   const redactions = Object.entries(call.redactions ?? {}).map(([kind, number]) => `${kind} × ${number}`);
   return h("section", {},
     h("p", {}, outcome(call)),
     list("Reasons", call.reasons),
-    list("Asks for consent", call.asks),
+    list("Asks for consent", asks),
     list("Error", call.error && !call.reasons?.length ? [call.error] : []),
     h("h3", {}, "Arguments"),
     h("pre", {}, json(call.arguments)),
@@ -59,9 +60,8 @@ function details(call) {
       Call: code(call.call_id),
       Pin: code(call.pin),
       Policy: code(call.policy),
-      Logged: call.file && code(`${call.file}:${call.line}`),
     }),
-    call.input && h("details", {}, h("summary", {}, "What else the policy saw"), h("pre", {}, json(call.input))));
+    input && h("details", {}, h("summary", {}, "What else the policy saw"), h("pre", {}, json(input))));
 }
 
 $("#call").addEventListener("click", ({ target, clientX }) => {
