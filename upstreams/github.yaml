@@ -15,6 +15,7 @@ tools:
       path: {match: ['^/?(\.{0,2}[^./\\%?#\x00-\x20][^/\\%?#\x00-\x1f]*(/|$))*$']}
       branch: {match: ['^([^./\\%?#\x00-\x20][^/\\%?#\x00-\x20]*(/|$))+$']}
       from_branch: {match: ['^([^./\\%?#\x00-\x20][^/\\%?#\x00-\x20]*(/|$))+$']}
+  # Every tool again: an entry apart, since leaving `repositories` out removes the whole rule.
   "?*":
     arguments:
       repo: {one_of: $repositories}

@@ -6,13 +6,14 @@ needs:
 
 redact: {pii: [email]}
 tools:
-  "create_*": {roles: [registered, admin]}
-  "cancel_*": {roles: [registered, admin]}
-  update_configuration: {roles: [registered, admin]}
-  start_generation: {roles: [registered, admin]}
-  run_experiment: {roles: [registered, admin]}
+  # `local` is the user of `gatepost run`, whose own account the server signs in with.
+  "create_*": {roles: [registered, admin, local]}
+  "cancel_*": {roles: [registered, admin, local]}
+  update_configuration: {roles: [registered, admin, local]}
+  start_generation: {roles: [registered, admin, local]}
+  run_experiment: {roles: [registered, admin, local]}
   get_sanitized_dataset:
-    roles: [registered, admin]
+    roles: [registered, admin, local]
     arguments:
       output_path: {path: {inside: $exports}}
 

@@ -9,6 +9,7 @@ tools:
   query:
     arguments:
       sql: {required: true, sql: {read_only: true, dialect: postgres}}
+  # An entry apart, since leaving `tables` out removes the whole rule.
   "*":
     arguments:
       sql: {sql: {tables: $tables, dialect: postgres}}

@@ -52,7 +52,7 @@ test_a_rule_of_the_wrong_type_refuses if {
 	}
 }
 
-test_a_false_rule_says_nothing if _decide(_open, {"deny": false}).allowed
+test_a_false_or_empty_rule_says_nothing if _decide(_open, {"deny": false, "ask": {}}).allowed
 
 test_a_reason_may_be_any_value if _decide(_open, {"deny": {{"code": 1}}}).deny == [`{"code":1}`]
 

@@ -14,7 +14,15 @@ default role_hidden := false
 role_hidden if {
 	some entry in entries
 	entry.roles
-	[role | some role in input.caller.roles; role in entry.roles] == []
+	[role | some role in _held_roles; role in entry.roles] == []
+}
+
+# The user of `gatepost run` has no roles, so `local` names that caller. No key or token can claim it.
+_held_roles contains "local" if input.caller.id == "local"
+
+_held_roles contains role if {
+	some role in input.caller.roles
+	role != "local"
 }
 
 findings contains {"hide": "the caller has none of the roles that this tool needs"} if role_hidden

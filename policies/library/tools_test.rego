@@ -21,6 +21,8 @@ test_one_of_the_roles_is_enough if _kinds({"t": {"roles": ["a", "b"]}}, ["b"], [
 
 test_no_role_hides if _kinds({"t": {"roles": ["a"]}}, ["b"], []) == {"hide"}
 
+test_no_token_can_claim_to_be_local if _kinds({"t": {"roles": ["local"]}}, ["local"], []) == {"hide"}
+
 test_an_empty_list_of_roles_admits_nobody if _kinds({"t": {"roles": []}}, ["a"], []) == {"hide"}
 
 test_every_matching_entry_applies if _kinds({"t": {"roles": ["a"]}, "*": {"roles": ["b"]}}, ["a"], []) == {"hide"}

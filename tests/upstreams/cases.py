@@ -126,11 +126,12 @@ SUITES = {
             ("list_available_attacks", {"base_dataset": "cifar10"}),
             ("get_experiment_logs", {"experiment_id": "e1"}),
             ("get_sample_image", {"experiment_id": "e1", "sample_index": 0}),
+            ("run_experiment", {"experiment_id": "e1"}),
+            ("get_sanitized_dataset", {"experiment_id": "e1", "output_path": "ROOT/work/clean.npz"}),
         ],
         attacks=[
             *[(tool, {}) for tool in ADMIN_ONLY],
-            *[(tool, {}) for tool in ("run_experiment", "start_generation", "cancel_experiment")],
-            ("get_sanitized_dataset", {"experiment_id": "e1", "output_path": "ROOT/work-private/key"}),
+            *each("get_sanitized_dataset", "output_path", OUTSIDE[:3], experiment_id="e1"),
         ],
     ),
     "dashai": Suite(
