@@ -51,8 +51,8 @@ def test_the_servers_start_as_before_once_the_variables_are_set(desktop, monkeyp
 
 
 def test_a_suggested_profile_takes_the_servers_folders(desktop):
-    args = ["@modelcontextprotocol/server-filesystem", str(desktop.home)]
-    file = desktop.put("mcp.json", {"files": {"command": "npx", "args": args}})
+    args = ["/opt/server-filesystem/dist/index.js", str(desktop.home)]
+    file = desktop.put("mcp.json", {"files": {"command": "node", "args": args}})
     assert "'filesystem' suits files" in desktop.run("init", "--from", file).output
     assert load_config(None).upstreams["files"].profile is None
     uncomment(default_config_file())

@@ -61,7 +61,8 @@ def _without_pasted_commas(text: str) -> str:
     if not _COMMA_AFTER_BRACE.search(text):
         return text
     lines, depth = text.split("\n"), 0
-    for token in yaml.scan(text, Loader=_LOADER):
+    tokens: Iterator[Any] = yaml.scan(text, Loader=_LOADER)
+    for token in tokens:
         depth += (token.id in "{[") - (token.id in "}]")
         if depth > jsonc.MAX_DEPTH:
             break

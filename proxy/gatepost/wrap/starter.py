@@ -117,14 +117,20 @@ class Starter:
             raise Left(re.sub(r"^\d+: ", "", str(error).removeprefix(f"{self.file}:"))) from None
         words = [upstream.get("command") or upstream["url"], *upstream.get("args", [])]
         for title, profile in known.items():
-            if any(
-                re.search(rf"{re.escape(part)}(?![\w-])", word) for part in profile.matches for word in words
-            ):
-                block += _suggestion(title, profile, words[1:])
+            if (args := _server_arguments(profile, words)) is not None:
+                block += _suggestion(title, profile, args)
                 self.suggested[name] = title
                 break
         self.blocks[name] = block
         self.variables += [variable for variable in adoption.variables if variable not in self.variables]
+
+
+def _server_arguments(profile: Profile, words: list[str]) -> list[str] | None:
+    """The words after the one that names the profile's server, or None if it is another server."""
+    for at, word in enumerate(words):
+        if any(re.search(rf"{re.escape(part)}(?![\w-])", word) for part in profile.matches):
+            return words[at + 1 :]
+    return None
 
 
 def _suggestion(title: str, profile: Profile, args: list[str]) -> str:
