@@ -113,6 +113,17 @@ def test_not_evaluates_its_operands_first(tmp_path):
     assert [body for body, a, b in zip(bodies, answers, expected, strict=True) if a != b] == []
 
 
+def test_the_language_agrees_with_opa_around_false_and_undefined(tmp_path):
+    text = Path(__file__).with_name("forms.txt").read_text("utf-8")
+    bodies = [line.replace(" ;; ", "\n") for line in text.splitlines() if not line.startswith("#")]
+    document = {"f": False, "t": True, "z": None, "s": "a", "n": 2, "one": 1.0, "big": 2**53 + 1}
+    document |= {"l": [1, 2], "b": [False, True], "e": [], "m": [[1, 2], [2, False]], "huge": 10**40}
+    document |= {"o": {"a": True, "b": False, "in": 1}}
+    expected = opa(tmp_path, bodies, document)
+    answers = [embedded(f"package t\n{body}", document) for body in bodies]
+    assert [body for body, a, b in zip(bodies, answers, expected, strict=True) if a != b] == []
+
+
 TEXTS = [
     "",
     " ",
@@ -298,6 +309,7 @@ def test_every_built_in_is_opas_with_as_many_operands():
         ("f(x) if not startswith(typo, x)", "2: .*`typo` is unsafe"),
         ("f(x) := typo", "2: .*`typo` is unsafe"),
         ("r contains typo if input.x", "2: .*`typo` is unsafe"),
+        ("f(x, x) := 1", "2: `x` is bound twice"),
         ("r { true }", "2: `if` keyword is required"),
         ('r := $"{input.x}"', "2: .*sprintf"),
         ('r if regex.match("(", input.x)', "2: .*pattern is not valid"),
@@ -326,9 +338,9 @@ def test_valid_rules_that_resemble_those_load(rules, expected):
 
 
 def test_an_error_names_its_line_after_rewritten_ones():
-    policy = "package t\nr if {\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"
+    policy = "package t\nr := [\n\tinput.s,\n] if {\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"
     evaluator = Evaluator({}, {"t.rego": policy}, {}, coverage=False)
-    with pytest.raises(ValueError, match=r"^t\.rego:7: `count`"):
+    with pytest.raises(ValueError, match=r"^t\.rego:9: `count`"):
         evaluator.evaluate("data.t.r", '{"s": "a", "n": 1}')
 
 

@@ -67,14 +67,19 @@ _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
 }
 
 # These take values that are costly or impossible to hand to Python, so Rego corrects them.
+COMPAT = "data.gatepost_lib.compat"
 WRAPPED = {
-    "count": "count(data.gatepost_lib.compat.countable",
-    "json.marshal": "data.gatepost_lib.compat.escaped(json.marshal",
-    "json.marshal_with_options": "data.gatepost_lib.compat.escaped(json.marshal_with_options",
+    "count": f"count({COMPAT}.countable",
+    "json.marshal": f"{COMPAT}.escaped(json.marshal",
+    "json.marshal_with_options": f"{COMPAT}.escaped(json.marshal_with_options",
 }
 WRAPPERS = r"""package gatepost_lib.compat
 
 countable(value) := gatepost_narrow(value) if is_string(value) else := value
+
+member(value, values) := value in values
+
+member_at(key, value, values) := true if { key, value in values } else := false
 
 escaped(text) := strings.replace_n(
     {"<": `\u003c`, ">": `\u003e`, "&": `\u0026`, "\u2028": `\u2028`, "\u2029": `\u2029`},

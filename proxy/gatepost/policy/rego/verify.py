@@ -45,6 +45,7 @@ def verify(modules: list[Module], known: dict[Name, int]) -> None:
                     _check_call(module, fields, known)
                 elif kind == "NotExpr":
                     _check_negation(module, fields)
+                _check_repeats(module, [] if fields.get("op") == "Eq" else _patterns(kind, fields))
                 for pattern in _patterns(kind, fields):
                     _check_pattern(module, pattern)
     try:
@@ -117,6 +118,15 @@ def _patterns(kind: str, fields: Node) -> list[Node]:
     if kind == "AssignExpr":
         return [fields["lhs"]] if fields["op"] == "ColEq" else [fields["lhs"], fields["rhs"]]
     return list(fields["args"]) if kind == "Func" else []
+
+
+def _check_repeats(module: Module, patterns: list[Node]) -> None:
+    seen = set()
+    for kind, fields in nodes(patterns):
+        if kind == "Var" and (name := fields["value"]) != "_":
+            if name in seen:
+                raise module.error(fields, f"`{name}` is bound twice; use two names, and compare them")
+            seen.add(name)
 
 
 def _check_pattern(module: Module, pattern: Node) -> None:
