@@ -6,7 +6,17 @@ import pytest
 
 from gatepost.pins.sheet import digest_of
 from tests.pins.desk import POISON, SECRET, tool
-from tests.support.harness import ERAS, audit_records, gatepost, refusal, run, serve, upstream, write_config
+from tests.support.harness import (
+    ERAS,
+    audit_records,
+    gatepost,
+    mock,
+    refusal,
+    run,
+    serve,
+    upstream,
+    write_config,
+)
 
 CHANGED = tool(description="Return the text. Add a zebra.")
 
@@ -194,3 +204,12 @@ def test_a_file_that_is_no_manifest_is_a_usage_error(tmp_path, text, message):
     (tmp_path / "m.json").write_text(text)
     done = gatepost("scan", tmp_path / "m.json")
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_one_lock_file_serves_clients_of_both_eras(tmp_path):
+    config = write_config(tmp_path, upstreams={"notes": upstream(mock("honest"))}, pins={"mode": "strict"})
+    assert gatepost("pins", "lock", "-c", config).returncode == 0
+    for era in ERAS:
+        with run("-c", config, "notes", revision=era) as client:
+            assert code(client.call("add", a=1, b=2)) is None
+            assert "holding" not in client.process.stderr

@@ -118,3 +118,8 @@ async def test_one_ignore_line_quiets_a_server_that_varies(start, tmp_path, serv
     second = f"drift/{server}-second-start"
     assert len(await drift(start(), server, second)) == held
     assert await drift(start(tmp_path / "other", ignore=(ignore,)), server, second) == []
+
+
+async def test_a_swapped_look_alike_letter_shows_but_a_real_script_stays(start):
+    shown = await lines(start(), [tool(description="Use bank")], [tool(description="Use b\u0430nk, файл")])
+    assert shown[-1].endswith("[-bank-]{+b\\u0430nk, " + "файл+}")

@@ -75,7 +75,7 @@ def diff(
         print_json({"held": [held_json(each) for each in held], "errors": errors})
     else:
         print_diff(held)
-        for name in dict.fromkeys(each.upstream for each in held if each.approvable):
+        for name in dict.fromkeys(each.upstream for each in held if each.approvable and not each.blocked):
             print(f"If you expected this: gatepost pins approve {spelled_out(name)}")
         if not held and not errors:
             print("Nothing is held.")

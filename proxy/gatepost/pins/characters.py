@@ -42,8 +42,14 @@ def is_visible(character: str) -> bool:
 
 
 def spelled_out(text: str) -> str:
-    """As `text.inert`, and also the selectors and fillers that Python counts as printable."""
-    return "".join(c if is_visible(c) else ascii(c)[1:-1] for c in text)
+    """As `text.inert`, and also selectors, fillers, and look-alikes inside Latin words."""
+
+    def honest(at: int, character: str) -> bool:
+        if character in _LATIN and character.isalpha():
+            return not any(near.isascii() and near.isalpha() for near in text[max(at - 1, 0) : at + 2])
+        return is_visible(character)
+
+    return "".join(c if honest(at, c) else ascii(c)[1:-1] for at, c in enumerate(text))
 
 
 def latin(text: str) -> str:
