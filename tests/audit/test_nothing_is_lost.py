@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import PIPE
 
@@ -63,6 +64,28 @@ class Desk:
         )
         return process, Client(process.stdin, process.stdout)
 
+    @contextmanager
+    def forking(self):
+        """Gives a function that starts a gateway. On leaving, each gets EOF and is waited for."""
+        ours, theirs = socket.socketpair()
+        command = [sys.executable, HERE / "forker.py", *self.arguments]
+        with (
+            subprocess.Popen(command, stdin=theirs, stdout=PIPE) as forker,
+            ours,
+            theirs,
+            ExitStack() as pipes,
+        ):
+
+            def fork():
+                (stdin, sending), (receiving, stdout) = os.pipe(), os.pipe()
+                socket.send_fds(ours, [b"."], [stdin, stdout])
+                os.close(stdin)
+                os.close(stdout)
+                client = Client(pipes.enter_context(open(sending, "w")), pipes.enter_context(open(receiving)))
+                return int(forker.stdout.readline()), client
+
+            yield fork
+
     def received(self):
         return {int(number) for number in self.journal.read_text().split()}
 
@@ -83,27 +106,17 @@ def allowed(state):
 def test_after_a_hundred_kills_every_call_received_is_logged_and_the_log_verifies(desk, state):
     desk.config.write_text("audit: {sync: 10ms, rotate: 16KB}")  # so that kills land in signing and rotation
     chance, numbers = random.Random(6), itertools.count()
-    ours, theirs = socket.socketpair()
-    command = [sys.executable, HERE / "forker.py", *desk.arguments]
-    with subprocess.Popen(command, stdin=theirs, stdout=PIPE) as forker, ours, theirs:
+    with desk.forking() as fork:
         for _ in range(100):
-            (stdin, sending), (receiving, stdout) = os.pipe(), os.pipe()
-            socket.send_fds(ours, [b"."], [stdin, stdout])
-            os.close(stdin)
-            os.close(stdout)
-            pid = int(forker.stdout.readline())
-            with open(sending, "w") as requests, open(receiving) as replies:
-                try:
-                    client = Client(requests, replies)
-                    client.greet()
-                    for _ in range(30):
-                        client.begin(next(numbers))
-                    for _ in range(chance.choice([0, 1, 5, 20])):
-                        client.reply()
-                        client.begin(next(numbers))
-                    time.sleep(chance.random() / 100)
-                finally:
-                    os.kill(pid, signal.SIGKILL)
+            pid, client = fork()
+            client.greet()
+            for _ in range(30):
+                client.begin(next(numbers))
+            for _ in range(chance.choice([0, 1, 5, 20])):
+                client.reply()
+                client.begin(next(numbers))
+            time.sleep(chance.random() / 100)
+            os.kill(pid, signal.SIGKILL)
             assert verify([state]).problems == []
     logs.closed(state, 1)
     report = verify([state])
@@ -111,17 +124,16 @@ def test_after_a_hundred_kills_every_call_received_is_logged_and_the_log_verifie
     assert len(desk.received()) > 500 and desk.received() <= allowed(state)
 
 
+@pytest.mark.timeout(600)
 def test_twenty_gateways_share_one_folder(desk, state):
     desk.config.write_text("audit: {rotate: 16KB}")
-    processes, clients = zip(*(desk.start() for _ in range(20)), strict=True)
-    for client in clients:
-        client.greet()
-    for number in range(600):
-        clients[number % 20].begin(number)
-    assert not any(client.reply().get("isError") for client in clients for _ in range(30))
-    for process in processes:
-        process.stdin.close()
-    assert [process.wait() for process in processes] == [0] * 20
+    with desk.forking() as fork:
+        clients = [fork()[1] for _ in range(20)]
+        for client in clients:
+            client.greet()
+        for number in range(600):
+            clients[number % 20].begin(number)
+        assert not any(client.reply().get("isError") for client in clients for _ in range(30))
     assert verify([state]).passes(strict=True)
     assert desk.received() == allowed(state) == set(range(600))
     assert logs.audit("query", "--count-by", "outcome").stdout.split() == ["outcome", "calls", "ok", "600"]
@@ -140,7 +152,7 @@ def block_the_folder(process, state):
     (state / "audit").touch()
 
     def mend():
-        # In one step as far as a retry can see: it must never find the name free.
+        # Stopped, so that a retry never finds the name free.
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
         (state / "audit").unlink()

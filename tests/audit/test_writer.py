@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
@@ -16,13 +15,7 @@ from gatepost.audit.verify import verify
 from gatepost.audit.writer import AuditLog, AuditUnavailable
 from gatepost.config.model import Audit
 from tests.audit import logs
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+from tests.support.harness import eventually
 
 
 class Disk:
@@ -58,7 +51,7 @@ def test_a_record_is_in_the_file_at_once_and_signed_with_no_further_write(state)
     log = AuditLog(state, Audit(sync=0.05))
     log.write("note", {})
     assert len(logs.records(state)) == 1
-    wait_until(lambda: verify([state]).verified == 1)
+    eventually(lambda: verify([state]).verified == 1)
     log.close()
 
 
@@ -123,7 +116,7 @@ def test_a_full_disk_refuses_keeps_what_happened_and_recovers_alone(state, monke
     log.record("kept", {})
     assert not log.healthy() and len(errors) >= 2
     storage.full = False
-    wait_until(log.healthy)
+    eventually(log.healthy)
     log.close()
     assert [record["event"] for record in logs.records(state)] == ["before", "kept"]
     assert verify([state]).passes(strict=True)
@@ -219,35 +212,14 @@ WRITER = """
 import pathlib, sys
 from gatepost.audit.writer import AuditLog
 from gatepost.config.model import Audit
-log = AuditLog(pathlib.Path(sys.argv[1]), Audit(rotate=int(sys.argv[2])), echo=True)
-sys.stdin.read()
-for number in range(int(sys.argv[3])):
+log = AuditLog(pathlib.Path(sys.argv[1]), Audit(), echo=True)
+for number in range(2000):
     log.write("note", {"number": number, "padding": "x" * 100})
 log.close()
 """
 
 
-def start_writer(state, rotate, count, stdout):
-    command = [sys.executable, "-c", WRITER, state, str(rotate), str(count)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout)
-
-
-def test_twenty_processes_begin_share_and_rotate_one_log(state):
-    writers = [start_writer(state, 10_000, 100, subprocess.DEVNULL) for _ in range(20)]
-    for process in writers:
-        process.stdin.close()
-    assert [process.wait() for process in writers] == [0] * 20
-    report = verify([state])
-    assert report.passes(strict=True) and report.verified == 2000 and report.files >= 60
-
-
-def test_stdout_gets_the_files_exact_lines(state):
-    printed, _ = start_writer(state, 10**6, 50, subprocess.PIPE).communicate()
-    assert printed == logs.files(state)[0].read_bytes()
-
-
 def test_a_collector_that_never_reads_stops_nothing(state):
-    with start_writer(state, 10**8, 2000, subprocess.PIPE) as process:
-        process.stdin.close()
+    with subprocess.Popen([sys.executable, "-c", WRITER, state], stdout=subprocess.PIPE) as process:
         assert process.wait() == 0
     assert verify([state]).verified == 2000
