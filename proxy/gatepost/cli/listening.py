@@ -10,7 +10,6 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from gatepost.cli.signals import stop_requested
 from gatepost.config.model import Address, Tls
 from gatepost.errors import GatepostError, UsageError
 
@@ -76,10 +75,3 @@ class Port:
         await self._serving
         if cancelled := self._server.server_state.tasks:  # they still write their audit records
             await asyncio.wait(cancelled, timeout=1)
-
-
-async def serve_until_stopped(app: ASGIApp, port: Port) -> None:
-    stop = stop_requested()
-    await port.start(app)
-    await stop.wait()
-    await port.stop(1)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,6 +132,12 @@ class Choice:
             else:
                 log.warning("the variable %s is not set, so the header %s is left out", variable, name)
         return headers
+
+
+def split_command(words: list[str]) -> tuple[list[str], list[str]]:
+    """The words before and after `--`, which the option parser has taken out."""
+    count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
+    return words[: len(words) - count], words[len(words) - count :]
 
 
 def _only_rules(entry: Upstream) -> Upstream:

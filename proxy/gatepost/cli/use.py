@@ -11,7 +11,7 @@ import typer
 from gatepost import __version__
 from gatepost.app import open_gateway
 from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
-from gatepost.cli.server_options import Choice, Name, Url
+from gatepost.cli.server_options import Choice, Name, Url, split_command
 from gatepost.config.model import Config
 from gatepost.downstream.conversation import Conversation
 from gatepost.errors import GatepostError, UsageError
@@ -47,7 +47,7 @@ def list_tools(
 
     Example: gatepost list -c gatepost.yaml --as key:ci
     """
-    own, command = _split(words or [])
+    own, command = split_command(words or [])
     if len(own) > 1:
         raise UsageError("name one upstream, or put -- before a command")
     choice = Choice(file, command, url, name, only=own[0] if own else None)
@@ -77,7 +77,7 @@ def call(
 
     Example: gatepost call read_text_file '{"path": "/srv/docs/a.md"}'
     """
-    own, command = _split(words)
+    own, command = split_command(words)
     if not 1 <= len(own) <= 2:
         raise UsageError(
             """give a tool and its arguments in one quoted word: gatepost call echo '{"text": "hi"}'"""
@@ -174,12 +174,6 @@ def _caller(config: Config, id: str, roles: list[str]) -> Caller:
     if id not in (LOCAL.id, ANONYMOUS.id, *keys) and not id.startswith("oidc:"):
         raise UsageError(f"--as: choose from {', '.join([LOCAL.id, ANONYMOUS.id, *keys])} or oidc:SUB")
     return Caller(id, (*keys.get(id, ()), *roles))
-
-
-def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """The words before and after `--`, which the option parser has taken out."""
-    count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
-    return words[: len(words) - count], words[len(words) - count :]
 
 
 def _arguments(text: str) -> Json:

@@ -85,6 +85,7 @@ class Dialer:
 
     async def _transport(self, way: Way, limit: int) -> Transport:
         if not self.settings.url:
+            self.stderr.clear()
             masker = LineMasker(self._redactors().of(self.name))
             return StdioTransport(
                 self.name, self.settings, self.env, limit, lambda line: self._say(masker, line)

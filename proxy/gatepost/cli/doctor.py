@@ -1,0 +1,164 @@
+"""`gatepost doctor`: tells a broken server from a broken Gatepost."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Literal
+
+import typer
+
+from gatepost.app import Gateway, open_gateway
+from gatepost.cli.check import find_warnings
+from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.server_options import Choice, Name, Url, split_command
+from gatepost.config.load import load_config
+from gatepost.config.model import Config
+from gatepost.errors import GatepostError
+from gatepost.logs import log
+from gatepost.pipeline.call import LOCAL, Call
+from gatepost.policy.judge import Judge
+from gatepost.redaction.held import unmaskable
+from gatepost.text import inert
+from gatepost.wire import revisions
+from gatepost.wrap.survey import unguarded
+
+app = typer.Typer()
+
+State = Literal["ok", "note", "fail"]
+_COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
+
+
+@dataclass
+class Finding:
+    part: Literal["gatepost", "upstreams", "clients"]
+    subject: str
+    state: State
+    summary: str
+    details: list[str] = field(default_factory=list)
+    facts: dict[str, object] = field(default_factory=dict)
+
+
+@app.command()
+def doctor(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[UPSTREAM | -- COMMAND...]")] = None,
+    file: ConfigFile = None,
+    name: Name = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check Gatepost itself, start each upstream, and look for unguarded servers in clients' configs.
+
+    No tool is called, and first use is not used up. Exits 1 if something fails or is held.
+
+    Example: gatepost doctor -c gatepost.yaml
+    """
+    own, command = split_command(words or [])
+    choice = Choice(file, command, url, name, only=own[0] if own else None)
+    config = choice.load() if words or url or name else load_config(file)
+    log.addFilter(lambda record: False)  # the report says it all, in order
+    findings = run_async(_examine(config, choice)) + _clients()
+    if as_json:
+        print_json({"ok": all(f.state != "fail" for f in findings), "findings": list(map(asdict, findings))})
+    else:
+        _print(findings)
+    raise typer.Exit(any(finding.state == "fail" for finding in findings))
+
+
+async def _examine(config: Config, choice: Choice) -> list[Finding]:
+    warnings = await find_warnings(config)
+    warnings += [f"{place} is too short or plain to be masked in results" for place in unmaskable(config)]
+    summary = str(config.file or "none, so the defaults apply")
+    findings = [Finding("gatepost", "config", "note" if warnings else "ok", summary, warnings)]
+    async with open_gateway(config, inherited=choice.inherited) as gateway:
+        for subject, check in {"store": _store, "audit log": _audit, "policy": _policy}.items():
+            findings.append(await _own(gateway, subject, check))
+        findings += await asyncio.gather(*(_upstream(gateway, name) for name in gateway.pools))
+        if findings[1].state == "ok":
+            for name in sorted({held.upstream for held in await gateway.pins.held()} - gateway.pools.keys()):
+                findings.append(
+                    Finding("upstreams", name, "fail", f"has held pins: `gatepost pins diff {name}`")
+                )
+    return findings
+
+
+async def _own(gateway: Gateway, subject: str, check: Callable[[Gateway], Awaitable[str]]) -> Finding:
+    try:
+        return Finding("gatepost", subject, "ok", await check(gateway))
+    except GatepostError as error:
+        return Finding("gatepost", subject, "fail", gateway.redactors.of("").mask(str(error)))
+
+
+async def _store(gateway: Gateway) -> str:
+    await gateway.store.ping()
+    return "Redis answers" if gateway.config.store else f"SQLite in {gateway.config.state_dir}"
+
+
+async def _audit(gateway: Gateway) -> str:
+    gateway.audit.write("doctor", {})
+    return "can be written"
+
+
+async def _policy(gateway: Gateway) -> str:
+    judge = await Judge.load(gateway.config, gateway.redactors)
+    try:
+        failure = (await judge.decide(Call("tools/call", {}, LOCAL, "doctor", "doctor"))).failure
+    finally:
+        await judge.close()
+    if failure:
+        raise GatepostError(str(failure))
+    return "the OPA server decides" if gateway.config.policy.opa else "the embedded engine decides"
+
+
+async def _upstream(gateway: Gateway, name: str) -> Finding:
+    mask = gateway.redactors.of(name).mask
+    try:
+        survey = await gateway.survey(name)
+    except GatepostError as error:
+        stderr = list(gateway.pools[name].dialer.stderr)
+        details = ["the end of its stderr:", *(f"  {line}" for line in stderr)] if stderr else []
+        return Finding("upstreams", name, "fail", f"the server failed: {mask(str(error))}", details)
+    era = "modern" if survey.version == revisions.MODERN else "legacy"
+    counts = {each.kind: len(each.entries) for each in survey.manifests if each.kind != "instructions"}
+    listed = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items() if count)
+    server = mask(" ".join(str(survey.server.get(key, ""))[:60] for key in ("name", "version")).strip())
+    speaks = f"{era} ({survey.version})"
+    summary = f"{server or 'unnamed'}, {speaks}, {listed or 'no tools'}, up in {survey.seconds:.1f} s"
+    try:
+        verdicts = [verdict for each in survey.manifests for verdict in await gateway.pins.preview(each)]
+    except GatepostError as error:
+        return Finding("upstreams", name, "note", summary, [f"its pins cannot be read: {error}"])
+    held = [f"held ({each.state}): {mask(each.entry.name)}" for each in verdicts if each.held]
+    facts = {
+        "era": era,
+        "revision": survey.version,
+        "counts": counts,
+        "seconds": survey.seconds,
+        "held": len(held),
+    }
+    details = [*held, f"review with `gatepost pins diff {name}`"] if held else []
+    return Finding("upstreams", name, "fail" if held else "ok", summary, details, facts)
+
+
+def _clients() -> list[Finding]:
+    found = [
+        Finding(
+            "clients",
+            each.name or each.client,
+            "note",
+            f"unguarded: {each.reason}",
+            [f"{each.file}:{each.line}"],
+        )
+        for each in unguarded()
+    ]
+    return found or [Finding("clients", "configs", "ok", "no unguarded server found")]
+
+
+def _print(findings: list[Finding]) -> None:
+    width = min(max(len(finding.subject) for finding in findings), 24)
+    for part in dict.fromkeys(finding.part for finding in findings):
+        typer.secho(part.capitalize(), bold=True)
+        for finding in (each for each in findings if each.part == part):
+            state = typer.style(f"{finding.state:4}", fg=_COLOURS[finding.state])
+            typer.echo(f"  {state}  {inert(finding.subject):{width}}  {inert(finding.summary)}")
+            for detail in finding.details:
+                typer.echo(f"{'':8}{inert(detail)}")
