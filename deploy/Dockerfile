@@ -2,12 +2,12 @@
 # For servers that need Node or uv, build your own image FROM this one.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml README.md LICENSE requirements.lock ./
 COPY proxy proxy
 COPY policies policies
 COPY upstreams upstreams
 COPY mock_servers mock_servers
-RUN python -m venv /opt/gatepost && /opt/gatepost/bin/pip install --no-cache-dir ".[redis]"
+RUN python -m venv /opt/gatepost && /opt/gatepost/bin/pip install --no-cache-dir -c requirements.lock ".[redis]"
 
 FROM python:3.11-slim-bookworm
 # tini reaps the processes that servers leave behind.

@@ -4,12 +4,13 @@ import time
 
 import pytest
 
-from gatepost.config.model import Approval, Config
+from gatepost.config.model import Approval, Config, Redact
 from gatepost.guards.approval import ApprovalGuard
 from gatepost.pipeline.call import Call, Caller, Decision
 from gatepost.pipeline.guard import Question
 from gatepost.pipeline.refusal import Refusal
 from gatepost.policy.approvals import MAX_PENDING, MAX_SHOWN, Approvals, NoSuchApproval
+from gatepost.redaction.redactor import Redactors
 
 pytest_plugins = ["tests.support.valkey"]
 pytestmark = pytest.mark.anyio
@@ -29,7 +30,7 @@ class Desk:
     def __init__(self, store, **settings):
         config, self.events = Config(**settings), []
         self.approvals = Approvals(store, config.approval, lambda event, _: self.events.append(event), mask)
-        self.guard = ApprovalGuard(config, self.approvals)
+        self.guard = ApprovalGuard(config, self.approvals, Redactors(config, ["held-4f1c9a72"]))
 
     async def refusal(self, one):
         try:
@@ -119,6 +120,12 @@ async def test_only_accept_is_consent(desk, answer):
     assert (await desk.refusal(call(can_elicit=True, answer=answer))).code == "approval_declined"
     assert await desk.refusal(call(can_elicit=True, answer={"action": "accept"})) is None
     assert await desk.approvals.all() == []
+
+
+async def test_the_user_sees_personal_data_but_no_secret(store):
+    desk = Desk(store, redact=Redact(pii=("email",)))
+    question = await desk.question(call({"to": "ana@corp.io", "key": "held-4f1c9a72"}, can_elicit=True))
+    assert 'to: "ana@corp.io"\nkey: "[REDACTED:' in question
 
 
 async def test_under_operator_the_users_consent_counts_for_nothing(store):

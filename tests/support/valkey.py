@@ -1,4 +1,7 @@
-"""A Valkey of one's own, on loopback, and fixtures that give a test each kind of store."""
+"""A Valkey of one's own, on loopback, and fixtures that give a test each kind of store.
+
+Tests load it as a plugin, and import it too: PYTEST_DONT_REWRITE.
+"""
 
 import socket
 import subprocess

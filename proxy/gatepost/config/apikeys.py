@@ -2,10 +2,8 @@
 
 import json
 import os
-import stat
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ import yaml
 from filelock import SoftFileLock, Timeout
 
 from gatepost.config import jsonc
-from gatepost.config.files import write_atomic, write_private
+from gatepost.config.files import replace_file, write_private
 from gatepost.config.model import ApiKey
 from gatepost.config.nodes import Node
 from gatepost.config.syntax import parse_tree, read_text
@@ -75,16 +73,12 @@ class KeyFile:
         self._save(edited)
 
     def _save(self, text: str) -> None:
-        file = self._file.resolve()
-        if not file.exists():
-            write_private(file, text.encode())
-            return
-        old, status = file.read_bytes(), file.stat()
-        text = text.replace("\n", "\r\n") if b"\r\n" in old else text
-        write_atomic(file, text.encode(), mode=stat.S_IMODE(status.st_mode))
-        if sys.platform != "win32":  # under sudo, the service must still be able to read it
-            with suppress(PermissionError):
-                os.chown(file, status.st_uid, status.st_gid)
+        if not self._file.exists():
+            write_private(self._file, text.encode())
+        elif b"\r\n" in self._file.read_bytes():
+            replace_file(self._file, text.replace("\n", "\r\n").encode())
+        else:
+            replace_file(self._file, text.encode())
 
 
 def _entries(root: Node) -> list[Node]:

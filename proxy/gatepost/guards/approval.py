@@ -6,13 +6,15 @@ from gatepost.config.model import Config
 from gatepost.pipeline.call import Call
 from gatepost.pipeline.guard import Guard, Question
 from gatepost.pipeline.refusal import Refusal
-from gatepost.policy.approvals import MAX_PENDING, Approvals, Request
+from gatepost.policy.approvals import MAX_PENDING, Approvals, Request, asked_arguments, show_arguments
+from gatepost.redaction.redactor import Redactors
 
 
 class ApprovalGuard(Guard):
     advisory = True
 
-    def __init__(self, config: Config, approvals: Approvals) -> None:
+    def __init__(self, config: Config, approvals: Approvals, redactors: Redactors | None = None) -> None:
+        self._redactors = redactors or Redactors(config, [])
         self._approvals = approvals
         self._observing = config.mode == "observe"
         self._users_may_consent = config.approval.by == "user"
@@ -41,13 +43,15 @@ class ApprovalGuard(Guard):
 
     def _ask(self, call: Call, request: Request) -> None:
         if call.answer is None:
-            raise Question(_question(request))
+            # This is stored nowhere, and consent to mail someone needs the address: mask only secrets.
+            arguments = self._redactors.of(call.upstream).mask_secrets(asked_arguments(call))
+            raise Question(_question(request, show_arguments(arguments)))
         accepted = call.answer.get("action") == "accept"
         self._approvals.answered(request, accepted)
         if not accepted:
             raise Refusal("approval_declined", "the user did not allow this call")
 
 
-def _question(request: Request) -> str:
+def _question(request: Request, arguments: str) -> str:
     ask = f"Gatepost: allow {request.what} on {request.upstream}?"
-    return f"{ask}\nWhy it asks: {'; '.join(request.reasons)}\n\n{request.arguments}".rstrip()
+    return f"{ask}\nWhy it asks: {'; '.join(request.reasons)}\n\n{arguments}".rstrip()

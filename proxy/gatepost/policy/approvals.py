@@ -79,10 +79,7 @@ class Approvals:
         return await self._decide(id, by, "denied", only_from=("pending", "granted"))
 
     def describe(self, call: Call, reasons: list[str]) -> Request:
-        arguments = call.arguments
-        if call.method not in ("tools/call", "prompts/get"):
-            # These are the params, whose `_meta` differs from one attempt to the next.
-            arguments = {name: value for name, value in arguments.items() if name != "_meta"}
+        arguments = asked_arguments(call)
         method, tool, reasons = self._mask(call.upstream, [call.method, call.name or "", reasons])
         now = time.time()
         return Request(
@@ -91,7 +88,7 @@ class Approvals:
             upstream=call.upstream,
             method=_cut(method, _MAX_NAME),
             tool=_cut(tool, _MAX_NAME),
-            arguments=_show(self._mask(call.upstream, arguments)),
+            arguments=show_arguments(self._mask(call.upstream, arguments)),
             reasons=[_cut(reason, _MAX_NAME) for reason in reasons[:_MAX_REASONS]],
             call_id=call.id,
             digest=hashlib.sha256(
@@ -165,7 +162,14 @@ class Approvals:
         self._record(event, {"approval_id": request.id, **about, **more})
 
 
-def _show(arguments: dict[str, Any]) -> str:
+def asked_arguments(call: Call) -> dict[str, Any]:
+    if call.method in ("tools/call", "prompts/get"):
+        return call.arguments
+    # These are the params, whose `_meta` differs from one attempt to the next.
+    return {name: value for name, value in call.arguments.items() if name != "_meta"}
+
+
+def show_arguments(arguments: dict[str, Any]) -> str:
     """Each argument gets a share of the room, so that a long one cannot push another out of sight."""
     names = list(arguments)[: MAX_SHOWN // _LEAST_PER_ARGUMENT]
     whole = {name: f"{name}: {json.dumps(arguments[name], ensure_ascii=False)}" for name in names}
