@@ -1,8 +1,8 @@
 # METADATA
 # description: |
-#   The config's rules on arguments. `input.derived.checks` has an element for each ruled argument of
-#   each matching entry: whether it was `given` or is `missing`, its `faults` of structure or syntax,
-#   its `values`, and the facts that each parser read from them.
+#   The config's rules on arguments. `input.derived.checks` has an element for each ruled argument
+#   that is present or required: whether it was `given` or is `missing`, its `faults` of structure
+#   or syntax, its `values`, and the facts that each parser read from them.
 package gatepost_lib.arguments
 
 import data.gatepost_lib.path

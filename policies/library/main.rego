@@ -13,7 +13,7 @@ import data.gatepost_lib.user
 # description: The answer for one call. Most calls take the first branch, which costs a fraction.
 # entrypoint: true
 decision := {"allowed": true, "hidden": [], "deny": [], "ask": [], "labels": [], "role_hidden": false} if {
-	input.derived == {}
+	_quiet
 	user.said == set()
 	permitted
 } else := {
@@ -41,6 +41,14 @@ listing := [verdict |
 
 visibility := {"hidden": count(reasons) > 0, "role_hidden": tools.role_hidden} if {
 	reasons := {finding.hide | some finding in (user.hiding | tools.findings)}
+}
+
+# The config and the default denials have nothing to say.
+_quiet if {
+	input.derived == {}
+} else if {
+	object.keys(input.derived) == {"checks"}
+	arguments.findings == set()
 }
 
 permitted if data.gatepost_config.default_allow

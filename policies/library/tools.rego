@@ -1,7 +1,7 @@
 # METADATA
 # description: |
 #   The config's `tools:` rules, other than those on arguments. `input.derived.entries` names
-#   the entries whose name or glob matches the tool, and `input.derived.unlisted` says that `only` does not.
+#   the entries with such rules that match the tool, and `input.derived.unlisted` says that `only` does not.
 package gatepost_lib.tools
 
 entries contains entry if {

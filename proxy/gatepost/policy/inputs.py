@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from gatepost.config.model import Config
+from gatepost.config.model import Config, ToolRule
 from gatepost.pipeline.call import Call, Caller
 from gatepost.pipeline.manifest import Entry
 from gatepost.pipeline.refusal import Refusal
@@ -39,6 +39,11 @@ class Inputs:
     def __init__(self, config: Config, redactors: Redactors) -> None:
         self._redactors = redactors
         self._upstreams = config.upstreams
+        # Each rule that the engine enters costs time, so it hears only of entries and checks that can matter.
+        self._beyond_arguments = {
+            name: [entry for entry, rule in upstream.tools.items() if _goes_beyond_arguments(rule)]
+            for name, upstream in config.upstreams.items()
+        }
         self._own = OwnPlaces(config)
         self._entries = {name: prepare(config, name) for name in config.upstreams}
 
@@ -66,17 +71,18 @@ class Inputs:
         derived: Json = {}
         if upstream is None or document["method"] != "tools/call":
             return derived
-        if entries := _covering(upstream.tools, document["name"]):
+        if entries := _covering(self._beyond_arguments[document["upstream"]], document["name"]):
             derived["entries"] = entries
         if upstream.only is not None and not _covering(upstream.only, document["name"]):
             derived["unlisted"] = True
         return derived
 
-    def _ruled(self, document: Json, entries: list[str]) -> list[Ruled]:
+    def _ruled(self, document: Json) -> list[Ruled]:
         prepared = self._entries.get(document["upstream"], {})
         if document["method"] == "prompts/get":
             # The fetch server, for one, has a prompt that does what its tool of that name does.
             return prepared.get(document["name"], [])
+        entries = _covering(prepared, document["name"]) if document["method"] == "tools/call" else ()
         return [each for entry in entries for each in prepared[entry]]
 
     def _derive(self, document: Json, entry: Entry | None) -> Json:
@@ -90,11 +96,11 @@ class Inputs:
         derived = self._matching(document)
         facts: Json = {}
 
-        if ruled := self._ruled(document, derived.get("entries", [])):
+        if ruled := self._ruled(document):
             defaults = document.get("defaults", {}) if entry is None else _defaults(entry, ruled)
             if defaults:
                 document["defaults"] = defaults
-            derived["checks"] = [each.check(arguments, defaults, facts) for each in ruled]
+            derived["checks"] = [check for each in ruled if (check := each.check(arguments, defaults, facts))]
 
         found = self._redactors.of(document["upstream"]).find(arguments)
         if document["method"] not in _FROM_SERVER:
@@ -107,6 +113,10 @@ class Inputs:
         document["secrets"] = found.kinds
         document["derived"] = derived
         return document
+
+
+def _goes_beyond_arguments(rule: ToolRule) -> bool:
+    return msgspec.structs.replace(rule, arguments={}, drop=()) != ToolRule()
 
 
 def _covering(patterns: Iterable[str], name: str | None) -> list[str]:

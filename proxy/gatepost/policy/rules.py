@@ -49,10 +49,12 @@ class Ruled:
             self._parsers["shell"] = shell_facts
             self.data["shell"] = _shell_data(rule.shell)
 
-    def check(self, arguments: Json, defaults: Json, facts: Json) -> Json:
-        """What the library needs to judge this argument. Adds what the parsers read to `facts`."""
+    def check(self, arguments: Json, defaults: Json, facts: Json) -> Json | None:
+        """What the library needs to judge this argument, if anything. Adds what was parsed to `facts`."""
         located = locate(arguments, self.argument, defaults)
         values, faults = located.values, located.faults
+        if not (values or faults or located.given or self.data["required"]):
+            return None
         check: Json = {
             "entry": self._entry,
             "argument": self.argument,
