@@ -63,8 +63,8 @@ def show_replay(report: Replay) -> None:
 def _show_alike(rows: list[tuple[str, list[str], Json]]) -> None:
     groups: dict[tuple[str, ...], list[Json]] = defaultdict(list)
     for change, reasons, call in rows:
-        target = call["tool"] if call["method"] == "tools/call" else f"{call['method']} {call['tool'] or ''}"
-        groups[f"{change}  {call['upstream']}  {target.rstrip()}  by {call['caller']}", *reasons].append(call)
+        target = " ".join(word for word in (call["method"], call["tool"]) if word and word != "tools/call")
+        groups[f"{change}  {call['upstream']}  {target}  by {call['caller']}", *reasons].append(call)
     for (heading, *reasons), calls in groups.items():
         _say(f"{heading}  ({_calls(len(calls))}, last {calls[-1]['call_id']})")
         for reason in reasons:

@@ -1,9 +1,11 @@
 """Refuses policies that are valid Rego, but could not do what their author meant."""
 
+import unicodedata
+
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.policy.library import RESERVED
-from gatepost.policy.rego.outline import Outline, Rule, outline
+from gatepost.policy.rego.outline import CLOSERS, OPENERS, Outline, Rule, outline, tokenize
 
 PACKAGE = ("gatepost",)
 SETS = ("deny", "ask", "hide", "label")
@@ -31,6 +33,7 @@ def without_tests(sources: dict[str, str]) -> dict[str, str]:
 
 def check_modules(sources: dict[str, str]) -> None:
     for file, text in sources.items():
+        _check_tokens(file, text)
         module = outline(text)
         if module.declared is None:
             raise UsageError(f"{file}:1: a policy must start with `package gatepost`")
@@ -57,6 +60,22 @@ def check_whole(config: Config, sources: dict[str, str]) -> None:
             f"{paths}: {found}, so every call would be refused. Say what may pass with `allow if …`, "
             "or set `policy.default: allow` to pass whatever no rule denies"
         )
+
+
+def _check_tokens(file: str, text: str) -> None:
+    """These would mislead the other checks, and the engines name neither the character nor the bracket."""
+    unclosed = []
+    for token in tokenize(text):
+        first = token.text[0]
+        if not (first.isascii() and first.isprintable()):
+            name = f"U+{ord(first):04X} {unicodedata.name(first, '')}".rstrip()
+            raise UsageError(f"{file}:{token.line}: {name} may only stand in a string or comment; retype it")
+        if first in OPENERS:
+            unclosed.append(token)
+        elif first in CLOSERS and unclosed and OPENERS.index(unclosed[-1].text) == CLOSERS.index(first):
+            unclosed.pop()
+    if unclosed:
+        raise UsageError(f"{file}:{unclosed[-1].line}: this `{unclosed[-1].text}` is never closed")
 
 
 def _check_shape(file: str, rule: Rule) -> None:

@@ -338,7 +338,8 @@ def test_valid_rules_that_resemble_those_load(rules, expected):
 
 
 def test_an_error_names_its_line_after_rewritten_ones():
-    policy = "package t\nr := [\n\tinput.s,\n] if {\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"
+    policy = "package t\nr := [\n\tinput.s,\n] if "
+    policy += "{\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"
     evaluator = Evaluator({}, {"t.rego": policy}, {}, coverage=False)
     with pytest.raises(ValueError, match=r"^t\.rego:9: `count`"):
         evaluator.evaluate("data.t.r", '{"s": "a", "n": 1}')

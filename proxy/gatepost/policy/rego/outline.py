@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 # The text is the operator's own, and no branch can backtrack.
-_TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*+"|`[^`]*+`|\w+|:=|[=!<>]=|\S')
+_TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*+"|`[^`]*+`|\w+|:=|[=!<>]=|\S', re.ASCII)
 _INTERPOLATION = re.compile(r'\\.|[{"`]')
 _KEYWORDS = frozenset({"if", "contains", "else", "with", "as", "in", "not", "some", "every"})
 OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")

@@ -94,7 +94,7 @@ class _Rewriter:
 
     def _render(self, start: int, end: int) -> str:
         """The text with the edits inside it. An edit renders what it encloses itself."""
-        pieces = []
+        pieces: list[str] = []
         while True:
             index = bisect_left(self._edits, start, key=lambda edit: edit[0][0])
             if index == len(self._edits) or self._edits[index][0][1] > end:
