@@ -3,17 +3,17 @@
 Usage: python bench/store.py [redis://URL]
 """
 
-import asyncio
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from gatepost.cli.options import run_async
 from gatepost.config.model import Config
 from gatepost.store.base import Window
 from gatepost.store.open import open_store
 
-CALLS = 20_000
+CALLS = 5_000
 
 
 async def main(url):
@@ -33,4 +33,4 @@ async def main(url):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else None))
+    run_async(main(sys.argv[1] if len(sys.argv) > 1 else None))

@@ -134,6 +134,8 @@ def test_a_store_that_is_down_refuses_calls_and_recovers_by_itself(fleet, valkey
     valkey.start()
     assert at_once(clients, "echo", 1) == {"ok": 3}
     assert fleet.statuses("/readyz") == [200] * 3
+    fleet.replicas[0].wait_for("works again")
+    assert fleet.replicas[0].stderr.count("has stopped working") == 1
 
 
 def test_an_emptied_store_trusts_nothing_anew(fleet, valkey):

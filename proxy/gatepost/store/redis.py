@@ -12,6 +12,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from gatepost.errors import UsageError
+from gatepost.logs import log
 from gatepost.store.base import Charge, StoreUnavailable, Window, key_bytes, key_text
 
 VERSION = 1
@@ -19,6 +20,7 @@ PATIENCE = 2.0  # seconds for a whole operation, connecting included
 CONNECTIONS = 32
 _MICROSECONDS = 1_000_000
 _VERSION_KEY = "gatepost:version"
+_READS = ("get", "items")  # a full server still answers these
 
 _PRELUDE = f"""
 if tonumber(redis.call('GET', KEYS[1]) or 0) > {VERSION} then
@@ -110,7 +112,11 @@ class RedisStore:
                 raise ValueError  # the client would fall back on localhost, or on database 0
             # No retries: a script whose reply was lost may have run. The pool replaces dead connections.
             pool = BlockingConnectionPool.from_url(
-                url, max_connections=CONNECTIONS, timeout=None, retry=Retry(NoBackoff(), 0)
+                url,
+                max_connections=CONNECTIONS,
+                retry=Retry(NoBackoff(), 0),
+                timeout=None,
+                socket_timeout=None,  # PATIENCE covers it, without a task for every write
             )
             pool.connection_class(**pool.connection_kwargs)  # fails on an unknown option after the `?`
         except (ValueError, TypeError, RedisError):
@@ -120,6 +126,7 @@ class RedisStore:
             ) from None
         self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self._password = unquote(parts.password or "")
+        self._working: bool | None = None  # None until its first answer
         self._client = Redis.from_pool(pool)
         self._scripts = {name: self._client.register_script(text) for name, text in _SCRIPTS.items()}
 
@@ -164,12 +171,20 @@ class RedisStore:
     async def _run(self, script: str, keys: list[str], *arguments: bytes | str) -> Any:
         try:
             async with asyncio.timeout(PATIENCE):
-                return await self._scripts[script]([_VERSION_KEY, *keys], arguments)
+                reply = await self._scripts[script]([_VERSION_KEY, *keys], arguments)
         except (RedisError, OSError) as error:
             cause = str(error) or f"no answer in {PATIENCE:g} s"
             if self._password:
                 cause = cause.replace(self._password, "[REDACTED:password]")
+            if self._working:
+                self._working = False
+                log.error("the store %s has stopped working: %s", self._name, cause)
             raise StoreUnavailable(f"cannot use the store {self._name}: {cause}") from None
+        if self._working is None or (not self._working and script not in _READS):
+            if self._working is False:
+                log.info("the store %s works again", self._name)
+            self._working = True
+        return reply
 
 
 def _space(space: str) -> list[str]:
