@@ -13,7 +13,7 @@ from tests.admin.scene import TOKEN, TRACE, code_of, scene
 from tests.support.harness import PATIENCE, refusal
 
 PAGES = ["Overview", "Calls", "Held pins", "Approvals", "Upstreams", "Audit log"]
-MARKUP = "</pre></td><img src=/planted onerror=window.planted=1><script>window.planted=1</script><u>&amp;</u>"
+MARKUP = "</td><img src=/planted onerror=planted=1><script>planted=1</script><u>&amp;"
 
 expect.set_options(timeout=PATIENCE * 1000)
 

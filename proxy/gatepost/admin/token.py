@@ -32,7 +32,7 @@ def admin_token(config: Config) -> str:
 
 def _read(file: Path) -> str:
     try:
-        return file.read_text("utf-8-sig").strip()
+        return file.read_text("utf-8-sig", errors="replace").strip()
     except FileNotFoundError:
         return ""
 

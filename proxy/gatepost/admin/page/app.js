@@ -14,6 +14,7 @@ import { upstreams } from "./upstreams.js";
 const PAGES = new Map(Object.entries({ overview, calls, pins, approvals, upstreams, audit }));
 const REFRESH_MS = 2000;
 const REST = 4; // times as long as a refresh took, so that a long log does not keep the gateway busy
+const LONGEST_REST_MS = 30_000;
 const THEMES = ["auto", "light", "dark"];
 
 let refreshPage = null;
@@ -48,7 +49,8 @@ async function refresh() {
   if (errors.some((error) => error instanceof SignedOut)) return askForToken();
   fill($("#trouble"), errors[0]?.message ?? results[0].value);
   clearTimeout(timer);
-  timer = setTimeout(refresh, Math.max(REFRESH_MS, REST * (performance.now() - started)));
+  const rest = Math.min(REST * (performance.now() - started), LONGEST_REST_MS);
+  timer = setTimeout(refresh, Math.max(REFRESH_MS, rest));
 }
 
 function showStatus(status) {
@@ -61,6 +63,7 @@ function showStatus(status) {
 function askForToken(problem) {
   refreshPage = null;
   $("#call").close();
+  $("#call").replaceChildren();
   $("main").replaceChildren();
   $("#console").hidden = true;
   $("#sign-in").hidden = false;

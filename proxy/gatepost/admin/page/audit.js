@@ -8,7 +8,8 @@ import { card, empty, facts, heading, item, pill, table } from "./parts.js";
 const FRESH_MS = 60_000;
 const REST = 20; // times as long as verifying took
 const FINDINGS = 50;
-const COLUMNS = { Time: "time", Event: "caller", About: "outcome", Details: "" };
+const DIGEST = /\b([0-9a-f]{12})[0-9a-f]{52}\b/g;
+const COLUMNS = { Time: "time", Event: "outcome", About: "wide", Details: "" };
 
 let latest;
 let staleAt = 0;
@@ -79,10 +80,12 @@ function findings(tone, found) {
 }
 
 function row({ v, seq, prev, timestamp, event, upstream, tool, name, ...rest }) {
-  const known = Object.entries(rest).filter(([, value]) => value !== null);
+  const details = Object.entries(rest)
+    .filter(([, value]) => value !== null && value.length !== 0)
+    .map(([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
   return h("tr", {},
     h("td.dim", {}, moment(timestamp)),
     h("td.name", {}, event.replaceAll("_", " ")),
     h("td", {}, (tool ?? name) ? item(upstream, tool ?? name) : upstream),
-    h("td.wrap.dim", {}, known.map(([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join(" · ")));
+    h("td.wrap.dim", {}, details.join(" · ").replace(DIGEST, "$1…")));
 }

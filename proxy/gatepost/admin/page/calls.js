@@ -47,7 +47,7 @@ export function callTable(rows, { brief, filtered }) {
   if (!rows.length) {
     return filtered ? empty("No call matches") : empty("No calls yet", "They appear here as agents make them.");
   }
-  const columns = { Time: "time", Tool: "", Caller: "caller", ...(!brief && { Arguments: "" }), Outcome: "outcome", Took: "number" };
+  const columns = { Time: "time", Tool: brief ? "" : "wide", Caller: "caller", ...(!brief && { Arguments: "" }), Outcome: "outcome", Took: "number" };
   return table(columns, rows.map((call) => h("tr.opens", { click: open, "data-call": call.call_id },
     h("td.dim", {}, h("a", {
       href: link("calls", { call: call.call_id }), "data-key": call.call_id, "data-step": "",

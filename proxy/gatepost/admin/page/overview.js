@@ -57,7 +57,7 @@ function refusals({ refusals }) {
 
 function busiest({ tools }) {
   const rows = tools.map(({ upstream, tool, calls }) => ({ label: item(upstream, tool), value: calls, href: link("calls", { upstream, tool }) }));
-  return rows.length > 0 && h("div.wide", {}, card("Busiest tools", null, bars(rows, "good")));
+  return rows.length > 0 && h("div.across", {}, card("Busiest tools", null, bars(rows, "good")));
 }
 
 function servers(upstreams) {

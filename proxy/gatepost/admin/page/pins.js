@@ -33,7 +33,7 @@ function draw(pin) {
 
 function finding({ blocks, field, message, quote }) {
   return h(blocks ? "li.bad" : "li.warn", {}, h("b", {}, blocks ? "Blocks: " : "Warning: "), message,
-    field && [" in ", h("code", {}, field)], quote && h("div.dim", {}, h("q", {}, quote)));
+    field && [" (", h("code", {}, field), ")"], quote && h("div.dim", {}, h("q", {}, quote)));
 }
 
 function change({ field, affects, segments }) {
