@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from unittest.mock import patch
 
 from gatepost.audit.layout import Layout
 from gatepost.audit.logfile import LogFile
@@ -117,10 +118,11 @@ def read(state, records):
 
 
 def start(folder, files):
-    for _ in range(files):
-        file = LogFile(Layout(folder / "old"))
-        file.sign()
-        file.close()
+    with patch("os.fsync", lambda _: None):  # making the old files is not what is measured
+        for _ in range(files):
+            file = LogFile(Layout(folder / "old"))
+            file.sign()
+            file.close()
     command = ["run", "--", sys.executable, str(SERVER), os.devnull]
     # In turns, so that both meet the same load.
     runs = [[gatepost(folder / name, command, FIRST_CALL) for name in ("new", "old")] for _ in range(STARTS)]
