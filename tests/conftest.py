@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 
 
@@ -12,3 +14,10 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("GATEPOST_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config-home"))
     monkeypatch.delenv("GATEPOST_CONFIG", raising=False)
+
+
+@pytest.fixture
+def two_keys():
+    """Config for the callers key:ann and key:bob, whose keys are their names."""
+    keys = [{"id": name, "sha256": hashlib.sha256(name.encode()).hexdigest()} for name in ("ann", "bob")]
+    return {"auth": {"keys": keys}}

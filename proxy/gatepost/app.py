@@ -138,7 +138,7 @@ class Gateway:
         self.config, self.redactors, self.pins = config, redactors, pins
         self.approvals = Approvals(self.store, config.approval, self.audit.record, self._mask)
         self.audit.settings = config.audit
-        logs.mask_with(redactors.of("").mask_secrets)
+        logs.mask_with(redactors.of("").mask)
         former, self.pools = self.pools, {}
         for name, settings in config.upstreams.items():
             if not (settings.command or settings.url):  # only rules, for a server that `run --name` starts

@@ -275,8 +275,9 @@ class RawClient:
 
 
 class StdioClient(RawClient):
-    def __init__(self, command, revision=LEGACY, env=None, cwd=None, **options):
+    def __init__(self, command, revision=LEGACY, env=None, cwd=None, banner=False, **options):
         super().__init__(revision, **options)
+        self._banner = banner
         self.process = Process(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=cwd)
         self._writing = threading.Lock()
         threading.Thread(target=self._read, daemon=True).start()
@@ -298,6 +299,8 @@ class StdioClient(RawClient):
         assert "Traceback" not in self.process.stderr, self.process.stderr
 
     def _read(self):
+        if self._banner:
+            self.process.popen.stdout.readline()
         for line in self.process.popen.stdout:
             self._take(json.loads(line))
 

@@ -264,11 +264,13 @@ class Request:
     def tool_echo(self, **arguments):
         return text(arguments.get("text", arguments))
 
-    def tool_odd(self, **arguments):
+    def tool_odd(self, z=0, a=None):
+        region = getattr(self.send, "headers", {}).get("mcp-param-region")
         return {
             "content": [],
-            "structuredContent": {"z": arguments.get("z", 0)},
+            "structuredContent": {"z": z},
             "x-unknown": {"z": 1, "a": 2},
+            "x-region": region,
         }
 
     def tool_raw(self, json_text):

@@ -66,6 +66,8 @@ class Conversation:
             self._backlog_size += 0 if self._backlog_size > MAX_BACKLOG else len(encode(message))
             if "id" in message or self._backlog_size <= MAX_BACKLOG:
                 self._backlog.append(message)
+            if "id" in message:  # a server waits for this one, so any stream will do
+                self.flush()
 
     def flush(self) -> None:
         while self._backlog and self._greeted and self._initialized and self._outlet(self._backlog[0]):

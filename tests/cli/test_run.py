@@ -1,0 +1,156 @@
+import json
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support import harness
+from tests.support.harness import (
+    LEGACY,
+    MODERN,
+    audit_records,
+    eventually,
+    gatepost,
+    refusal,
+    run,
+    scripted,
+    text_of,
+    upstream,
+    write_config,
+)
+from tests.support.routes import about, arrived, server
+
+
+def test_malformed_lines_get_the_protocols_errors_and_the_connection_lives_on(tmp_path):
+    with run("--", *scripted("--log", tmp_path / "log")) as client:
+        for line, code in [
+            (b"{", -32700),
+            (b"\xff\xfe", -32700),
+            (b"[]", -32600),
+            (b'{"jsonrpc":"2.0"}', -32600),
+        ]:
+            client.write(b"\r\n" + line + b"\r\n")
+            assert client.wait(None)["error"]["code"] == code
+        assert client.request("tools/call", {"name": 7})["error"]["code"] == -32602
+        assert (
+            refusal(client.request("tools/call", {"name": "echo", "arguments": "{}"}))["code"]
+            == "invalid_arguments"
+        )
+        client.notify("tools/call", {"name": "crash"})
+        assert text_of(client.call("echo", text="alive")) == "alive"
+        client.process.wait_for("dropped a tools/call that had no id")
+    assert len(arrived(tmp_path / "log", "tools/call")) == 1
+
+
+def test_requests_from_a_file_are_all_answered(tmp_path):
+    calls = [
+        {"id": n, "method": "tools/call", "params": {"name": "echo", "arguments": {"text": str(n)}}}
+        for n in range(1, 1500)
+    ]
+    opening = [
+        {"id": 0, "method": "initialize", "params": {"protocolVersion": LEGACY}},
+        {"method": "notifications/initialized"},
+    ]
+    (tmp_path / "in").write_text(
+        "\n".join(json.dumps({"jsonrpc": "2.0", **each}) for each in opening + calls)
+    )
+    with open(tmp_path / "in") as requests:
+        done = gatepost("run", "--", *scripted(), stdin=requests)
+    answers = {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
+    assert done.returncode == 0
+    assert [text_of(answers[call["id"]]) for call in calls] == [str(call["id"]) for call in calls]
+    assert gatepost("audit", "verify", "--strict").returncode == 0
+
+
+def test_a_client_that_probes_and_then_initializes_keeps_one_server():
+    with run("--", *scripted(), revision=MODERN) as client:
+        probed = about(client)["pid"]
+        client.revision, client.modern = LEGACY, False
+        client.initialize()
+        assert not about(client)["modern"]
+        eventually(lambda: not psutil.pid_exists(probed))
+
+
+def test_a_named_command_takes_the_configs_rules(tmp_path):
+    file = write_config(
+        tmp_path, upstreams={"mine": {"tools": {"crash": {"hide": True}}}, "other": upstream(scripted())}
+    )
+    with run("-c", file, "--name", "mine", "--", *scripted()) as client:
+        assert "echo" in client.tools() and refusal(client.call("crash"))["code"] == "unknown_tool"
+    with run("-c", file, "other") as client:
+        assert "crash" in client.tools()
+
+
+def test_headers_come_from_flags_and_variables_and_are_masked():
+    flags = [
+        "--header",
+        "X-Team: ${TEAM}$1",
+        "--header-env",
+        "Authorization=TOKEN",
+        "--header-env",
+        "X-Unset=UNSET",
+    ]
+    with (
+        server("http") as settings,
+        run("--url", settings["url"], *flags, env={"TEAM": "a", "TOKEN": "Bearer 9f8e7d6c5b4a"}) as client,
+    ):
+        headers = about(client)["headers"]
+    assert headers["x-team"] == "a$1" and "x-unset" not in headers
+    assert "[REDACTED:" in headers["authorization"] and "9f8e" not in headers["authorization"]
+
+
+def test_observing_forwards_what_it_would_refuse_and_says_so(tmp_path):
+    rules = {"echo": {"arguments": {"text": {"forbid": True}}}}
+    with run(
+        "-c", write_config(tmp_path, mode="observe", upstreams={"one": upstream(scripted(), tools=rules)})
+    ) as client:
+        assert text_of(client.call("echo", text="through")) == "through"
+        client.process.wait_for("mode: observe")
+    [record] = [each for each in audit_records() if each["event"] == "request"]
+    assert (record["decision"], record["enforced"]) == ("deny", False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--", "no-such-program"], "no-such-program was not found on PATH"),
+        (["serve", "--", "./no-such-program"], "no-such-program does not exist"),
+        (["run"], "there is no server to guard"),
+        (["run", "npx"], "Put -- before a command"),
+        (["run", "--url", "http://example.invalid/mcp"], "--insecure"),
+        (["run", "--url", "https://example.invalid", "--header", "A: ${UNSET}"], "UNSET is not set"),
+        (["run", "-c", "absent.yaml"], "absent.yaml does not exist"),
+        (["serve", "--listen", "0.0.0.0:0", "--", *scripted()], "no `auth`"),
+        (["serve", "--listen", "nonsense", "--", *scripted()], "--listen: expected HOST:PORT"),
+        (["call", "echo", "{text: 1}", "--", *scripted()], "not JSON"),
+        (["list", "--as", "key:nobody", "--", *scripted()], "--as: choose from"),
+    ],
+)
+def test_wrong_usage_gets_one_clear_message(arguments, message):
+    done = gatepost(*arguments, stdin=subprocess.DEVNULL)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert message in done.stderr
+
+
+def test_a_port_in_use_gets_one_clear_message():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = gatepost(
+            "serve",
+            "--listen",
+            harness.free_port(),
+            "--admin-listen",
+            taken.getsockname()[1],
+            "--",
+            *scripted(),
+        )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "in use. Choose another with --admin-listen" in done.stderr
+
+
+def test_a_broken_policy_stops_the_start_with_its_place(tmp_path):
+    (tmp_path / "p.rego").write_text("package gatepost\n\nallow if {\n  input.name ==\n}\n")
+    file = write_config(tmp_path, upstreams={"one": upstream(scripted())}, policy={"paths": ["p.rego"]})
+    for command in ("run", "check"):
+        done = gatepost(command, "-c", file, stdin=subprocess.DEVNULL)
+        assert (done.returncode, done.stdout) == (2, "") and "p.rego:5" in done.stderr
