@@ -2,6 +2,7 @@
 
 python3 dev.py demo
 python3 dev.py test [PYTEST ARGUMENTS]
+python3 dev.py install   (only the set-up)
 python3 dev.py lock      (after a change to pyproject.toml's dependencies)
 """
 
@@ -32,12 +33,14 @@ def install(lock: str) -> None:
     if not PYTHON.exists():
         venv.create(VENV, symlinks=os.name != "nt")  # without pip, which Debian's venv cannot add
     pip = [sys.executable, "-m", "pip", "--python", PYTHON, "--disable-pip-version-check", "--quiet"]
-    run(*pip, "install", "--requirement", lock, "--editable", ".")
+    run(*pip, "install", "--require-hashes", "--requirement", lock)
+    run(*pip, "install", "--no-deps", "--editable", ".")
     done.touch()
 
 
 def write_locks() -> None:
     compile = [PYTHON, "-m", "uv", "pip", "compile", "pyproject.toml", "--universal", "--extra", "redis"]
+    compile += ["--generate-hashes"]
     compile += ["--python-version", "3.11", "--quiet", "--custom-compile-command", "python3 dev.py lock"]
     run(*compile, "--no-annotate", "--group", "dev", "--output-file", DEVELOPMENT)
     run(*compile, "--no-annotate", "--constraint", DEVELOPMENT, "--output-file", RUNTIME)
@@ -47,14 +50,14 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Gatepost needs Python 3.11 or newer.")
     task, *arguments = sys.argv[1:] or [""]
-    if task not in ("demo", "test", "lock"):
+    if task not in ("demo", "test", "install", "lock"):
         sys.exit(__doc__)
     install(RUNTIME if task == "demo" else DEVELOPMENT)
     if task == "demo":
         run(PYTHON, "-m", "gatepost", "demo")
     elif task == "test":
-        run(PYTHON, "-m", "pytest", "--numprocesses", "auto", *arguments)
-    else:
+        run(PYTHON, "-m", "pytest", "--numprocesses", "auto", "--dist", "loadgroup", *arguments)
+    elif task == "lock":
         write_locks()
 
 

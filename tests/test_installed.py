@@ -16,7 +16,7 @@ from tests.support.reference import NPM, installed, npm_command
 
 UV = [sys.executable, "-m", "uv"]
 KEY = "ghp_" + "a1B2c3D4e5F6" * 3
-POLICY = 'package gatepost\nallow := true\ndeny contains "read-only" if input.name in {"write_file", "git_commit"}\n'
+POLICY = 'package gatepost\nallow := true\ndeny contains "read-only" if input.name == "write_file"\n'
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("installed")]
 

@@ -104,7 +104,7 @@ class Gateway:
             SchemaGuard(config),
             PolicyGuard(judge),
             LimitsGuard(config, self.store),
-            ApprovalGuard(config, self.approvals),
+            ApprovalGuard(config, self.approvals, self.redactors),
             LabelKeeper(config, self.store),
             RedactionGuard(config, self.redactors),
             SizeGuard(config),

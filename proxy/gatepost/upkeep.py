@@ -84,7 +84,11 @@ class Upkeep:
 
     def _look(self, config: Config | None = None) -> Stamp:
         config = config or self._candidate
-        files = [config.file, *config.secret_files]
+        files = [
+            config.file,
+            *config.secret_files,
+            *((config.tls.cert, config.tls.key) if config.tls else ()),
+        ]
         with suppress(GatepostError):
             files += watched(config)
         return [_stamp(file) if file else None for file in files]

@@ -201,7 +201,7 @@ def test_a_legacy_url_elicitation_error_becomes_a_request_for_input(tmp_path):
         assert list(asked["inputRequests"].values()) == [{"method": "elicitation/create", "params": page}]
         declined = {
             "requestState": asked["requestState"],
-            "inputResponses": dict.fromkeys(asked["inputRequests"], {"action": "decline"}),
+            "inputResponses": {key: {"action": "decline"} for key in asked["inputRequests"]},
         }
         assert client.request("tools/call", {**failing, **declined})["error"]["code"] == -32603
 

@@ -238,7 +238,12 @@ class RawClient:
         return response
 
     def tools(self):
-        return {tool["name"]: tool for tool in self.request("tools/list")["result"]["tools"]}
+        found, page = {}, self.request("tools/list")["result"]
+        while True:
+            found |= {tool["name"]: tool for tool in page["tools"]}
+            if page.get("nextCursor") is None:
+                return found
+            page = self.request("tools/list", {"cursor": page["nextCursor"]})["result"]
 
     def notify(self, method, params=None):
         self.send({"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})})

@@ -55,16 +55,21 @@ class Port:
             timeout_keep_alive=KEEP_ALIVE,
             ssl_certfile=tls.cert if tls else None,
             ssl_keyfile=tls.key if tls else None,
-            ssl_keyfile_password="-" if tls else None,  # else OpenSSL would prompt for one
         )
-        try:
-            settings.load()
-        except (ssl.SSLError, OSError) as error:
-            raise UsageError(f"tls: cert and key must be a matching, unencrypted PEM pair: {error}") from None
+        self.check_certificate(tls)
+        settings.load()
         self._server = _Server(settings)
         self._serving = asyncio.create_task(self._server.serve([self._socket]))
         while not self._server.started and not self._serving.done():
             await asyncio.sleep(0)
+
+    def check_certificate(self, tls: Tls | None) -> None:
+        _load_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tls)
+
+    def use_certificate(self, tls: Tls | None) -> None:
+        """New connections get the renewed one."""
+        if self._server.config.ssl:
+            _load_certificate(self._server.config.ssl, tls)
 
     async def stop(self, patience: float) -> None:
         """Refuse new connections at once, and give open requests `patience` seconds."""
@@ -75,3 +80,11 @@ class Port:
         await self._serving
         if cancelled := self._server.server_state.tasks:  # they still write their audit records
             await asyncio.wait(cancelled, timeout=1)
+
+
+def _load_certificate(context: ssl.SSLContext, tls: Tls | None) -> None:
+    try:
+        if tls:
+            context.load_cert_chain(tls.cert, tls.key, password="-")  # without one, OpenSSL would prompt
+    except OSError as error:
+        raise UsageError(f"tls: cert and key must be a matching, unencrypted PEM pair: {error}") from None

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from gatepost import logs
 from gatepost.admin.server import admin_app, console_url
 from gatepost.app import Gateway, open_gateway
-from gatepost.background import spawn
 from gatepost.cli import server_options as given
 from gatepost.cli.listening import Port
 from gatepost.cli.options import ConfigFile, run_async
@@ -88,10 +87,11 @@ async def _serve(
                 else Authenticator(changed, gateway.audit.record)
             )
 
+            port.check_certificate(changed.tls)
+
             def finish() -> None:
                 server.configure(changed, fresh)
-                if fresh is not former:
-                    spawn(former.close())
+                port.use_certificate(changed.tls)
 
             return finish
 

@@ -1,14 +1,18 @@
 """The Streamable HTTP endpoint, `/mcp` and `/mcp/NAME`, for both eras. Plain ASGI: it is the hot path."""
 
+import asyncio
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
+from gatepost.background import spawn
 from gatepost.config.model import Config
 from gatepost.downstream.auth import ENDPOINT, Authenticator, Unauthorized
 from gatepost.downstream.conversation import Conversation, is_modern
+from gatepost.downstream.leases import Leases, SignIn
 from gatepost.downstream.origins import Origins
 from gatepost.downstream.reply import Headers, Reply, respond
 from gatepost.downstream.sessions import HttpSession, Sessions
@@ -16,10 +20,12 @@ from gatepost.downstream.unreadable import answer_unreadable, too_large
 from gatepost.pipeline.call import Caller
 from gatepost.pipeline.hub import Hub
 from gatepost.pipeline.router import Router
+from gatepost.pipeline.upstream import Unavailable
 from gatepost.wire import headers as mirrored
 from gatepost.wire import jsonrpc, revisions
 from gatepost.wire.codec import BadJson, Json, TooDeep, decode
 from gatepost.wire.jsonrpc import INVALID_REQUEST, member
+from gatepost.wire.methods import LISTEN
 
 _SINGLE = ("mcp-", "host", "origin", "authorization")  # headers that two readers must not read two ways
 _BAD_REQUEST = (jsonrpc.PARSE_ERROR, INVALID_REQUEST)
@@ -40,6 +46,8 @@ class HttpError(Exception):
 class HttpServer:
     def __init__(self, hub: Hub, config: Config, authenticator: Authenticator) -> None:
         self.sessions = Sessions()
+        self.authenticator = authenticator
+        self._leases = Leases()
         self._hub = hub
         self._everything = Router(hub)
         exposed = ["mcp-session-id", "www-authenticate"]
@@ -47,6 +55,9 @@ class HttpServer:
         self.configure(config, authenticator)
 
     def configure(self, config: Config, authenticator: Authenticator) -> None:
+        if authenticator is not self.authenticator:
+            spawn(self._leases.review(authenticator))
+            spawn(self.authenticator.close())
         self.authenticator = authenticator
         self._bounds = config.bounds
         self._origins = Origins(config)
@@ -72,13 +83,13 @@ class HttpServer:
                     raise HttpError(404, f"Not found: the MCP endpoint is {ENDPOINT}")
                 await respond(send, 200, metadata)
                 return
-            peer = (scope["client"] or ("",))[0]
-            caller = await self.authenticator.caller(headers.get("authorization"), peer, path)
+            presented = headers.get("authorization"), (scope["client"] or ("",))[0], path
+            sign_in = SignIn(await self.authenticator.caller(*presented), *presented)
             router = self._router(path)
             if scope["method"] == "POST":
-                await self._post(router, caller, headers, receive, send)
+                await self._post(router, sign_in, headers, receive, send)
             else:
-                await self._other(scope["method"], router, caller, headers, receive, send)
+                await self._other(scope["method"], router, sign_in, headers, receive, send)
         except Unauthorized as error:
             challenge = [(b"www-authenticate", error.challenge.encode())]
             await respond(send, error.status, HttpError(error.status, error.reason).body, challenge)
@@ -92,8 +103,9 @@ class HttpServer:
         return Router(self._hub, name) if name else self._everything
 
     async def _post(
-        self, router: Router, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
+        self, router: Router, sign_in: SignIn, headers: dict[str, str], receive: Receive, send: Send
     ) -> None:
+        caller = sign_in.caller
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HttpError(415, "Content-Type must be application/json")
         body, whole = await _read(receive, self._bounds.request)
@@ -116,13 +128,27 @@ class HttpServer:
         claims_modern = version and version not in revisions.LEGACY and "mcp-session-id" not in headers
         try:
             if is_modern(message) or (claims_modern and not greeting):
-                await _modern(Conversation(router), caller, message, headers, reply)
+                await self._modern(Conversation(router), sign_in, message, headers, reply)
             elif greeting:
                 await self._greet(HttpSession(router, caller), caller, message, reply)
             else:
                 await _legacy(self._session(router, caller, headers), caller, message, reply)
+        except asyncio.CancelledError:
+            if not self._hub.stopping.is_set():
+                raise
+            stopped = Unavailable("the gateway stopped before the call had ended").response("", "")
+            await reply.finish(200, jsonrpc.reply(jsonrpc.id_of(message), stopped))
         finally:
             reply.abort()
+
+    async def _modern(
+        self, conversation: Conversation, sign_in: SignIn, message: Any, headers: dict[str, str], reply: Reply
+    ) -> None:
+        reply.on_gone = conversation.close  # closing the stream is how this era cancels
+        endless = headers.get("mcp-method") == LISTEN
+        with self._leases.hold(sign_in, conversation.close) if endless else nullcontext():
+            answer = await conversation.take(message, sign_in.caller, partial(_offer, reply, None), headers)
+        await reply.finish(_modern_status(answer), answer)
 
     async def _greet(self, session: HttpSession, caller: Caller, message: Json, reply: Reply) -> None:
         if not self.sessions.make_room(self._bounds):
@@ -138,20 +164,27 @@ class HttpServer:
             await reply.finish(_legacy_status(answer), answer)
 
     async def _other(
-        self, verb: str, router: Router, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
+        self,
+        verb: str,
+        router: Router,
+        sign_in: SignIn,
+        headers: dict[str, str],
+        receive: Receive,
+        send: Send,
     ) -> None:
         if verb not in ("GET", "DELETE") or "mcp-session-id" not in headers:
             raise HttpError(
                 405, "Use POST; GET and DELETE need a session", [(b"allow", b"GET, POST, DELETE")]
             )
-        session = self._session(router, caller, headers)
+        session = self._session(router, sign_in.caller, headers)
         if verb == "DELETE":
             self.sessions.end(session)
             await respond(send, 200)
             return
         reply = Reply(receive, send)
         try:
-            await session.hold_stream(reply)
+            with self._leases.hold(sign_in, partial(session.end_stream, reply)):
+                await session.hold_stream(reply)
             await reply.finish(200, None)
         finally:
             reply.abort()
@@ -168,17 +201,6 @@ class HttpServer:
                 400, f"Unsupported MCP-Protocol-Version: this session has {session.client.revision}"
             )
         return session
-
-
-async def _modern(
-    conversation: Conversation, caller: Caller, message: Any, headers: dict[str, str], reply: Reply
-) -> None:
-    reply.on_gone = conversation.close  # closing the stream is how this era cancels
-    answer = await conversation.take(message, caller, partial(_offer, reply, None), headers)
-    code = jsonrpc.error_code(answer) if type(answer) is dict else None
-    await reply.finish(
-        202 if answer is None else _MODERN_STATUS.get(code, 200) if type(code) is int else 200, answer
-    )
 
 
 async def _legacy(session: HttpSession, caller: Caller, message: Any, reply: Reply) -> None:
@@ -205,6 +227,13 @@ async def _legacy(session: HttpSession, caller: Caller, message: Any, reply: Rep
 def _offer(reply: Reply, session: HttpSession | None, message: Json) -> None:
     if not reply.offer(message) and session:
         session.send(message)
+
+
+def _modern_status(answer: Any) -> int:
+    if answer is None:
+        return 202
+    code = jsonrpc.error_code(answer)
+    return _MODERN_STATUS.get(code, 200) if type(code) is int else 200
 
 
 def _legacy_status(answer: Any) -> int:

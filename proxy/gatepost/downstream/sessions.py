@@ -46,6 +46,10 @@ class HttpSession(Conversation):
             del self._streams[reply]
             self.attending, self.last_seen = bool(self._streams), time.monotonic()
 
+    def end_stream(self, reply: Reply) -> None:
+        if reply in self._streams:
+            self._streams[reply].set()
+
     def end_streams(self) -> None:
         for ended in self._streams.values():
             ended.set()
