@@ -3,12 +3,17 @@ import stat
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import httpx
 import pytest
+from starlette.responses import Response
 
 from gatepost.admin import token
 from gatepost.admin.access import LOGGED_FAILURES
-from gatepost.config.model import Config
+from gatepost.admin.boundary import Boundary
+from gatepost.admin.server import console_url
+from gatepost.config.model import Address, Admin, Config
 from tests.admin.scene import TOKEN, admin_client, scene
 from tests.support.needs import ROOT
 
@@ -111,6 +116,21 @@ def test_other_hosts_are_refused_even_with_the_token(at, path):
         assert at.admin.get(path, headers={"host": host}).status_code == 403
     for host in ("localhost:1", "[::1]:8751", "Admin.Example.com:8443"):
         assert at.admin.get(path, headers={"host": host}).status_code == 200
+
+
+@pytest.mark.anyio
+async def test_beyond_loopback_only_the_probes_answer_to_any_name():
+    app = Boundary(Response(), SimpleNamespace(config=Config()))
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://192.0.2.1") as client:
+        assert (await client.get("/metrics", headers={"host": "gatepost-1:8751"})).status_code == 200
+        assert (await client.get("/api/calls", headers={"host": "gatepost-1:8751"})).status_code == 403
+        assert (await client.get("/api/calls")).status_code == 200
+
+
+def test_the_link_can_be_opened_and_holds_no_configured_token():
+    services = SimpleNamespace(config=Config(admin=Admin(token=TOKEN)))
+    assert console_url(services, Address(host="0.0.0.0", port=1)) == "http://127.0.0.1:1/"
+    assert console_url(services, Address(host="::", port=1)) == "http://[::1]:1/"
 
 
 def test_other_origins_are_refused_even_with_the_token(at):

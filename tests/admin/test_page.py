@@ -147,6 +147,13 @@ def test_markup_stays_text_on_every_page(page, shared):
     assert page.evaluate("window.planted") is None
 
 
+def test_a_flood_of_invisible_characters_is_spelled_out_whole(page, shared):
+    shared.agent.call("echo", text="a\u200b" * 5000)
+    enter(page, shared, "Calls")
+    rows(page).first.click()
+    expect(page.locator("#call pre").first).to_contain_text("a\\u200b" * 5000)
+
+
 def test_the_browser_itself_refuses_to_write_html(page, busy):
     enter(page, busy)
     assert (

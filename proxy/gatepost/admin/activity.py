@@ -14,6 +14,7 @@ from gatepost.audit.selection import FIELDS, Selection, storable
 from gatepost.wire.codec import Json, decode
 
 Window = Literal["5m", "1h", "24h", "7d"]
+Text = Annotated[str, Meta(max_length=1024)]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 
 # Seconds to a point, and points.
@@ -51,16 +52,16 @@ class EventQuery(Struct, forbid_unknown_fields=True):
 
 
 class CallQuery(Struct, forbid_unknown_fields=True):
-    caller: str = ""
-    upstream: str = ""
-    method: str = ""
-    tool: str = ""
+    caller: Text = ""
+    upstream: Text = ""
+    method: Text = ""
+    tool: Text = ""
     decision: Literal["", "allow", "deny", "ask", "none"] = ""
     outcome: Literal["", "ok", "rejected", "error", "cancelled", "input_required", "unfinished"] = ""
-    code: str = ""
-    call_id: str = ""
-    trace_id: str = ""
-    search: str = ""
+    code: Text = ""
+    call_id: Text = ""
+    trace_id: Text = ""
+    search: Text = ""
     before: Annotated[str, Meta(pattern=r"^[0-9T:.Z-]+_\w+$")] | None = None
     limit: Limit = 100
 

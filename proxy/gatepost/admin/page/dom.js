@@ -1,10 +1,22 @@
 // The only way that text enters the page: as text nodes, with invisible characters spelled out.
 
 const UNSEEN = /((?:(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}])+)/u;
+const LONG_WORD = /(?:^|\s)\S{2000}/;
+const MAX_MARKS = 200;
 
 function spell(character) {
   const point = character.codePointAt(0).toString(16);
   return point.length > 4 ? `\\U${point.padStart(8, "0")}` : `\\u${point.padStart(4, "0")}`;
+}
+
+// Browsers take quadratic time to lay out thousands of marks, or one word of thousands of characters.
+function text(given) {
+  const parts = given.split(UNSEEN).map((part, index) => (index % 2 ? Array.from(part, spell).join("") : part));
+  if (parts.length > 2 * MAX_MARKS || parts.some((part) => LONG_WORD.test(part))) {
+    const dense = document.createElement("span");
+    return [Object.assign(dense, { className: "dense", textContent: parts.join("") })];
+  }
+  return parts.map((part, index) => (index % 2 ? h("mark", {}, part) : part));
 }
 
 function nodes(children) {
@@ -12,9 +24,7 @@ function nodes(children) {
   for (const child of [children].flat(Infinity)) {
     if (child instanceof Node) made.append(child);
     else if (child !== null && child !== undefined && child !== false) {
-      String(child).split(UNSEEN).forEach((part, index) => {
-        made.append(index % 2 ? h("mark", {}, Array.from(part, spell).join("")) : part);
-      });
+      made.append(...text(String(child)));
     }
   }
   return made;
