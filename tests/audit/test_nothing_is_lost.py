@@ -191,5 +191,6 @@ def test_a_callers_text_stays_within_its_record_and_sigterm_closes_the_file(desk
     process.terminate()
     process.wait()
     asked = [record for record in logs.records(state) if record["event"] == "request"]
+    assert asked[0]["arguments"]["text"] == logs.AWKWARD
     assert [(record["arguments"]["n"], record["decision"]) for record in asked] == [(1, "deny"), (2, "allow")]
     assert verify([state]).passes(strict=True)

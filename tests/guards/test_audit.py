@@ -5,7 +5,7 @@ import pytest
 
 from gatepost.audit.calls import trace_id
 from gatepost.audit.writer import AuditLog
-from gatepost.config.model import Audit, Config
+from gatepost.config.model import Audit, Config, Redact
 from gatepost.guards import audit as guard_module
 from gatepost.guards.audit import AuditGuard
 from gatepost.pipeline.call import LOCAL, Call, Caller, Decision
@@ -20,7 +20,7 @@ SECRET = "held-9f8e7d6c5b4a39281706"
 
 class Rig:
     def __init__(self, state, **settings):
-        config = Config(audit=Audit(**settings))
+        config = Config(audit=Audit(**settings), redact=Redact(pii=("email",), keys=("pin",)))
         self.state, self.log = state, AuditLog(state, config.audit)
         self.guard = AuditGuard(config, self.log, Redactors(config, [SECRET]))
 
@@ -67,6 +67,21 @@ async def test_no_secret_and_no_result_is_logged(tmp_path):
     records = rig.records()
     assert SECRET[:8] not in json.dumps(records) and "the result" not in json.dumps(records)
     assert records[0]["arguments_kept"] == "masked" and records[1]["error"].startswith("1: [REDACTED:")
+
+
+async def test_hidden_characters_stay_as_evidence_and_hide_no_secret(tmp_path):
+    rig, text = Rig(tmp_path), logs.AWKWARD + "\U000e0041"
+    await rig.forward(make({text: text}, name=text))
+    split = f"{SECRET[:9]}\x1b[0m{SECRET[9:]}"
+    await rig.forward(make({"a": split, "b": "\x1b[2J ann@corp.io", "pin": "1234"}))
+    exact, _, masked, _ = rig.records()
+    assert (exact["tool"], exact["arguments"], exact["arguments_kept"]) == (text, {text: text}, "full")
+    assert [value.partition("[REDACTED:")[0] for value in masked["arguments"].values()] == [
+        "",
+        "\x1b[2J ",
+        "",
+    ]
+    assert SECRET[9:] not in json.dumps(masked)
 
 
 async def test_large_arguments_become_a_digest_a_length_and_a_beginning(tmp_path):

@@ -33,7 +33,7 @@ _HEX = "0123456789abcdef"
 def subject(call: Call, redactor: Redactor) -> Json:
     """What both records say."""
     # Masked before it is cut: half a secret would not be recognised.
-    method, name = redactor.mask([call.method, call.name])
+    method, name = redactor.mask_visible([call.method, call.name])
     return {
         "call_id": call.id,
         "round": call.round,
@@ -115,7 +115,7 @@ def _decision(call: Call, passed: bool) -> str:
 
 
 def _arguments(given: Json, redactor: Redactor, limit: int, digest: bool) -> tuple[Any, Kept]:
-    masked = redactor.mask(given)
+    masked = redactor.mask_visible(given)
     if not digest and len(lines.ascii_json(masked)) <= limit:
         return masked, "full" if masked is given or masked == given else "masked"
     # Of the masked arguments: a digest of the others would let a reader test guesses at a secret.
@@ -130,7 +130,7 @@ def _input(given: Json, redactor: Redactor, limit: int, kept: Kept) -> Json | No
     rest = {key: value for key, value in given.items() if key not in _NOT_INPUT}
     if kept in ("cut", "digest"):
         rest.pop("facts", None)  # they restate the arguments
-    masked: Json = redactor.mask(rest)
+    masked: Json = redactor.mask_visible(rest)
     return masked if len(lines.ascii_json(masked)) <= limit else None
 
 
@@ -150,12 +150,12 @@ def _error(call: Call, redactor: Redactor, digest: bool) -> str | None:
     if type(error) is not dict:
         return "the tool reported an error"  # its text is a result
     code, message = error.get("code"), error.get("message")
-    text = _WITHHELD if digest else redactor.mask(message) if type(message) is str else "no message"
+    text = _WITHHELD if digest else redactor.mask_visible(message) if type(message) is str else "no message"
     return _cut(f"{code}: {text}" if type(code) is int else text, _TEXT_LENGTH)
 
 
 def _texts(texts: list[str], redactor: Redactor) -> list[str]:
-    shown = [_cut(text, _TEXT_LENGTH) for text in redactor.mask(texts[:_REASONS])]
+    shown = [_cut(text, _TEXT_LENGTH) for text in redactor.mask_visible(texts[:_REASONS])]
     return shown if len(texts) <= _REASONS else [*shown, f"and {len(texts) - _REASONS} more"]
 
 

@@ -29,6 +29,7 @@ class Scanners(NamedTuple):
     names: Scanner  # for what a client must send back or recognise: no personal data, patterns or keys
     links: Scanner  # for a page that the user must open, whose `state` is often a JWT
     secrets: Scanner  # as `names`, and hidden characters stay
+    visible: Scanner  # as `everything`, and hidden characters stay
 
 
 class Redactor:
@@ -45,6 +46,12 @@ class Redactor:
     def mask_secrets(self, value: Any) -> Any:
         """Credentials alone: for a text that someone must review, hidden characters included."""
         return _mask(self.scanners.secrets, value, None)
+
+    def mask_visible(self, value: Any) -> Any:
+        """As `mask`, for the audit log: there escapes and hidden characters are evidence, and inert."""
+        if is_clean(self.scanners.everything, value):
+            return value
+        return Masking(self.scanners.visible).value(value)
 
     def find(self, value: Any) -> Found:
         marks = _MARK_START in encode(value)
@@ -67,6 +74,7 @@ class Redactor:
             names=Scanner(Redact(allow=allow), held),
             links=Scanner(Redact(allow=(*allow, "jwt")), held),
             secrets=Scanner(Redact(allow=allow), held, keep_hidden=True),
+            visible=Scanner(self._settings, held, keep_hidden=True),
         )
 
 
