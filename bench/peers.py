@@ -117,9 +117,7 @@ async def http_to_stdio() -> None:
         ("CPU for a 1 MB result, ms", column("large"), 1e3, "at most 1.0"),
     ]
     table("HTTP client, stdio server", list(found), rows)
-    print(
-        f"\nA direct HTTP connection: {bare['rate']:,.0f} calls a second, {bare['latency'] * 1e6:.0f} µs a call."
-    )
+    print(f"\nDirect, over HTTP: {bare['rate']:,.0f} calls a second, {bare['latency'] * 1e6:.0f} µs a call.")
 
 
 async def beside_fastmcp() -> None:

@@ -80,7 +80,8 @@ def fastmcp(server: Server, port: int | None, folder: Path) -> list[Any]:
         else {"mcpServers": {"echo": {"command": server[0], "args": server[1:]}}}
     )
     how = {"transport": "http", "host": "127.0.0.1", "port": port} if port else {}
-    code = f"from fastmcp.server import create_proxy; create_proxy({target!r}).run(show_banner=False, log_level='ERROR', **{how!r})"
+    how |= {"show_banner": False, "log_level": "ERROR"}
+    code = f"from fastmcp.server import create_proxy; create_proxy({target!r}).run(**{how!r})"
     return [PEERS / "fastmcp/bin/python", "-c", code]
 
 

@@ -31,6 +31,7 @@ GATEPOST = [sys.executable, "-m", "gatepost"]
 LEGACY, MODERN = revisions.LAST_LEGACY, revisions.MODERN
 ERAS = [LEGACY, MODERN]
 PATIENCE = 60  # seconds; only a failing test waits this long
+OWN_TRACEBACK = r"(?m)^ *Traceback|^\{(?!.*\"server\": ).*Traceback"  # a server's lines carry its name
 
 
 def mock(name, *arguments):
@@ -165,7 +166,7 @@ def serve(config=None, *arguments, env=None, program=GATEPOST, **options):
         yield gateway
     finally:
         gateway.stop()
-    assert "Traceback" not in gateway.stderr, gateway.stderr
+    assert not re.search(OWN_TRACEBACK, gateway.stderr), gateway.stderr
 
 
 class RawClient:
@@ -301,7 +302,7 @@ class StdioClient(RawClient):
             self.process.popen.wait(PATIENCE)
         finally:
             self.process.popen.kill()
-        assert "Traceback" not in self.process.stderr, self.process.stderr
+        assert not re.search(OWN_TRACEBACK, self.process.stderr), self.process.stderr
 
     def _read(self):
         if self._banner:
