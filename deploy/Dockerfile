@@ -2,12 +2,14 @@
 # For servers that need Node or uv, build your own image FROM this one.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE requirements.lock ./
+COPY requirements.lock ./
+RUN python -m venv /opt/gatepost && /opt/gatepost/bin/pip install --no-cache-dir --require-hashes -r requirements.lock
+COPY pyproject.toml README.md LICENSE ./
 COPY proxy proxy
 COPY policies policies
 COPY upstreams upstreams
 COPY mock_servers mock_servers
-RUN python -m venv /opt/gatepost && /opt/gatepost/bin/pip install --no-cache-dir -c requirements.lock ".[redis]"
+RUN /opt/gatepost/bin/pip install --no-cache-dir --no-deps .
 
 FROM python:3.11-slim-bookworm
 # tini reaps the processes that servers leave behind.

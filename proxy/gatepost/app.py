@@ -158,7 +158,11 @@ class Gateway:
 
     def _pins_for(self, config: Config) -> PinBook:
         return PinBook(
-            config, self.store, self.audit.record, lambda name, v: self.redactors.of(name).mask_secrets(v)
+            config,
+            self.store,
+            self.audit.record,
+            lambda name, v: self.redactors.of(name).mask_secrets(v),
+            self._serving,
         )
 
     def _hold(self, token: str) -> None:

@@ -1,6 +1,7 @@
 """Sign-in, and what belongs to a caller, through a running gateway."""
 
 import json
+import time
 
 import httpx
 import pytest
@@ -102,7 +103,25 @@ async def test_the_official_client_signs_in_knowing_only_the_url_and_its_token_s
     assert {record["caller"] for record in audit_records() if record["event"] == "request"} == {"oidc:ana"}
 
 
-def test_tls_is_served_from_the_configs_certificate(tmp_path):
+@pytest.mark.parametrize("credential", ["key", "token"])
+def test_a_stream_ends_with_the_sign_in_that_opened_it(tmp_path, credential):
+    with Authority() as authority:
+        settings = {"upstreams": {"notes": upstream(scripted())}}
+        oidc = {"oidc": {"issuer": authority.origin, "audience": "gateway"}}
+        with serve(write_config(tmp_path, auth=oidc | key_auth(ana=[]), **settings)) as gateway:
+            key = "ana-key" if credential == "key" else authority.sign(aud="gateway")
+            with gateway.client(LEGACY, key=key, stream=False) as client:
+                key = key if credential == "key" else authority.sign(aud="gateway", exp=time.time() + 3)
+                headers = {"mcp-session-id": client.session, "authorization": f"Bearer {key}"}
+                with client.http.stream("GET", gateway.url, headers=headers) as stream:
+                    assert stream.status_code == 200
+                    if credential == "key":
+                        write_config(tmp_path, auth=oidc, **settings)
+                    stream.read()
+                assert client.http.get(gateway.url, headers=headers).status_code == 401
+
+
+def test_tls_is_served_from_the_configs_certificate_and_follows_its_renewal(tmp_path):
     files, other = Certificates(tmp_path), Certificates(tmp_path / "other")
     upstreams = {"notes": upstream(scripted())}
     with serve(
@@ -112,7 +131,15 @@ def test_tls_is_served_from_the_configs_certificate(tmp_path):
             assert text_of(client.call("echo", text="hi")) == "hi"
         with pytest.raises(httpx.ConnectError, match="CERTIFICATE"):
             httpx.get(gateway.url, verify=other.trusted(), trust_env=False)
-    config = write_config(tmp_path, tls={"cert": "tls.crt", "key": str(other.key)}, upstreams=upstreams)
+        files.cert.write_bytes(other.cert.read_bytes())
+        gateway.wait_for("refused.*matching")
+        assert httpx.get(gateway.url, verify=files.trusted(), trust_env=False).status_code == 405
+        old_key = tmp_path / "old.key"
+        files.key.rename(old_key)
+        other.key.rename(files.key)
+        gateway.wait_for("reloaded")
+        assert httpx.get(gateway.url, verify=other.trusted(), trust_env=False).status_code == 405
+    config = write_config(tmp_path, tls={"cert": "tls.crt", "key": str(old_key)}, upstreams=upstreams)
     done = gatepost("serve", "-c", config, "--listen", "0", "--admin-listen", "0")
     assert done.returncode == 2
     assert "matching" in done.stderr

@@ -97,6 +97,7 @@ def test_sigterm_lets_calls_finish_and_then_closes_the_log(tmp_path, era):
 def test_a_call_that_outlasts_the_drain_is_cancelled_and_logged(tmp_path):
     config = write_config(tmp_path, upstreams=NOTES, bounds={"drain": "1s"})
     with serve(config) as gateway, gateway.client(MODERN) as client:
-        held_call(client, tmp_path / "never")
+        running = held_call(client, tmp_path / "never")
         assert gateway.stop() == 0
+        assert verdict(client.wait(running)) == "upstream_unavailable"
     assert [record["outcome"] for record in audit_records() if record["event"] == "response"] == ["cancelled"]

@@ -146,9 +146,12 @@ def test_an_emptied_store_trusts_nothing_anew(fleet, valkey):
     assert at_once(fleet.clients("bo"), "echo", 1) == {"pin_pending": 3}
 
 
-def test_a_replica_that_has_served_no_call_yet_does_not_trust_an_emptied_store(fleet, valkey):
-    first, *others = fleet.clients()
-    assert verdict(first.call("echo")) == "ok"
+def test_what_a_new_replica_pins_in_an_emptied_store_is_withdrawn_by_an_older_one(fleet, valkey):
+    older, new, _ = fleet.clients()
+    assert verdict(older.call("echo")) == "ok"
     valkey.client.flushall()
-    others[0].call("echo")
-    assert verdict(first.call("echo")) == "pin_pending"
+    new.call("echo")
+    assert [verdict(client.call("echo")) for client in (older, new)] == ["pin_pending"] * 2
+    assert [record["event"] for record in audit_records(fleet.states[0])].count("pins_lost") == 1
+    fleet.command("pins", "approve", "notes", "echo", "--yes")
+    assert at_once(fleet.clients(), "echo", 1) == {"ok": 3}

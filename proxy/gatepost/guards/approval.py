@@ -13,8 +13,8 @@ from gatepost.redaction.redactor import Redactors
 class ApprovalGuard(Guard):
     advisory = True
 
-    def __init__(self, config: Config, approvals: Approvals, redactors: Redactors | None = None) -> None:
-        self._redactors = redactors or Redactors(config, [])
+    def __init__(self, config: Config, approvals: Approvals, redactors: Redactors) -> None:
+        self._redactors = redactors
         self._approvals = approvals
         self._observing = config.mode == "observe"
         self._users_may_consent = config.approval.by == "user"

@@ -61,8 +61,7 @@ class PinsGuard(Guard):
     async def _review(self, manifest: Manifest) -> None:
         async with self._turns[manifest.upstream]:
             # Read first: an approval that lands during the review then brings another.
-            state = (self, await self._book.revision(manifest.upstream))
-            if manifest.reviewed != state:
+            while manifest.reviewed != (state := (self, await self._book.revision(manifest.upstream))):
                 for verdict in await self._book.review(manifest):
                     self._apply(manifest, verdict)
                 manifest.reviewed = state

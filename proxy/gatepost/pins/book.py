@@ -30,11 +30,18 @@ class NotHeld(GatepostError):
 
 
 class PinBook:
-    def __init__(self, config: Config, store: Store, record: Record, mask: Callable[[str, Any], Any]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        record: Record,
+        mask: Callable[[str, Any], Any],
+        serving: bool = False,
+    ) -> None:
         self.ignored = Ignored(config)
         self.lock = LockFile(config)
         self.lock.read()  # a damaged one stops the start
-        self.shelf = Shelf(store, config.state_dir, record)
+        self.shelf = Shelf(store, config.state_dir, record, config.store if serving else None)
         self.mask = mask
         self._config = config
         self._record = record

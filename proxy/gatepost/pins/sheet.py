@@ -66,6 +66,7 @@ class Held(Struct, kw_only=True):
 
 class Sheet(Struct):
     v: int = VERSION
+    origin: str = ""  # random, so that a sheet which was begun anew can be told from the old one
     closed: list[Kind] = []  # the kinds whose first use is over
     pins: list[Pin] = []  # oldest first
     revoked: list[str] = []  # digests that not even the lock file admits

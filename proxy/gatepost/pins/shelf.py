@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from gatepost.config.files import write_private
 from gatepost.logs import log
-from gatepost.pins.sheet import KINDS, Sheet, pack, unpack
+from gatepost.pins.sheet import FIRST_USE, KINDS, Sheet, pack, unpack
 from gatepost.pipeline.guard import Record
 from gatepost.store.base import Store, key_bytes
 
@@ -23,8 +23,11 @@ HOLD_SECONDS = 7 * 24 * 3600
 
 
 class Shelf:
-    def __init__(self, store: Store, state_dir: Path, record: Record) -> None:
+    """`shared` is the store's URL, where this process is one of the replicas that serve from it."""
+
+    def __init__(self, store: Store, state_dir: Path, record: Record, shared: str | None) -> None:
         self._store = store
+        self._shared = shared and _file_name(shared.rpartition("@")[2])  # a new password is no new store
         self._witnesses = state_dir / "pinned"
         self._record = record
 
@@ -49,7 +52,12 @@ class Shelf:
             sheet = self._open(upstream, old)
             lost = old is None and bool(sheet.closed)
             trusted = sheet.trust()
+            if self._begun_anew(upstream, sheet):
+                sheet.pins, sheet.closed = [pin for pin in sheet.pins if pin.by != FIRST_USE], list(KINDS)
+                lost = sheet.trust() != trusted
             result = await change(sheet)
+            if not sheet.origin and (sheet.pins or sheet.closed):
+                sheet.origin = os.urandom(8).hex()
             new = pack(sheet)
             if new == (old or pack(Sheet())) or await self._store.swap(SHEETS, upstream, old, new):
                 break
@@ -62,7 +70,25 @@ class Shelf:
             )
         if (sheet.pins or sheet.closed) and not (witness := self._witness(upstream)).exists():
             write_private(witness, b"")
+        if sheet.origin and self._shared and self._known_origin(upstream) != sheet.origin:
+            write_private(self._origin_file(upstream), sheet.origin.encode())
         return result
+
+    def _begun_anew(self, upstream: str, sheet: Sheet) -> bool:
+        """A replica that never knew the old sheet takes an emptied store for a first use."""
+        return bool(self._shared and sheet.origin) and self._known_origin(upstream) not in (
+            None,
+            sheet.origin,
+        )
+
+    def _known_origin(self, upstream: str) -> str | None:
+        try:
+            return self._origin_file(upstream).read_text()
+        except FileNotFoundError:
+            return None
+
+    def _origin_file(self, upstream: str) -> Path:
+        return self._witness(upstream).with_suffix(f".{self._shared}")
 
     def _open(self, upstream: str, stored: bytes | None) -> Sheet:
         if stored is None:
@@ -73,4 +99,8 @@ class Shelf:
 
     def _witness(self, upstream: str) -> Path:
         """A file outside the store, which tells an emptied store from a new upstream."""
-        return self._witnesses / sha256(key_bytes(upstream)).hexdigest()[:32]
+        return self._witnesses / _file_name(upstream)
+
+
+def _file_name(text: str) -> str:
+    return sha256(key_bytes(text)).hexdigest()[:32]
