@@ -32,7 +32,7 @@ USUAL = [
     (6, ("docs", "search_files", {"query": "handbook.md"})),
     (3, ("docs", "fetch_doc", {"url": "https://docs.python.org/3/"})),
     (5, ("notes", "read_note", {"name": "welcome"})),
-    (2, ("dashai", "list_runs", {"params": {}})),
+    (2, ("dashai", "dashai_list_runs", {"params": {}})),
     (1, ("poisondash", "list_experiments", {})),
     (1, ("notes", "read_note", {"name": "deploy"})),
     (0.6, ("notes", "read_note", {"name": "roadmap"})),
@@ -49,7 +49,7 @@ ASTRAY = [
         ("infer", "trainClassifier", {"profile": "lab", "subclasses": ["cats"], "datasetPath": "/data/pets"}),
     ),
 ]
-LAST = [USUAL[0], ASTRAY[1], USUAL[2], USUAL[7], ASTRAY[0], USUAL[5]]
+LAST = [USUAL[0], ASTRAY[1], USUAL[2], USUAL[7], ASTRAY[0], USUAL[1]]
 
 
 def settings(folder):

@@ -111,7 +111,7 @@ def test_calls_are_searched_and_opened_from_the_keyboard(page, busy):
 def test_a_call_shows_why_it_was_refused(page, busy):
     [reason] = busy.get(f"calls/{busy.get('calls', tool='query')['calls'][0]['call_id']}")["reasons"]
     enter(page, busy, "Calls")
-    page.get_by_text("Denied by policy").last.click()
+    rows(page).get_by_text("Denied by policy").click()
     for text in (reason, '"rows": 11', "deny policy_denied"):
         expect(page.get_by_role("dialog")).to_contain_text(text)
 
