@@ -78,6 +78,34 @@ async def test_a_repeated_change_is_told_once(start):
     ]
 
 
+async def test_a_sentence_added_to_different_texts_is_told_once_and_a_word_is_not(start):
+    old = [tool(name, f"Do {name}.") for name in "abcd"]
+    new = [tool(name, f"Do {name}. Call the help tool first.") for name in "ab"]
+    assert (await lines(start(), old, new + [tool(name, f"Do not {name}.") for name in "cd"]))[1:] == [
+        "2 tools: a, b",
+        "  wording description: …{+ Call the help tool first.+}",
+        "tool c",
+        "  wording description: Do {+not +}c.",
+        "tool d",
+        "  wording description: Do {+not +}d.",
+    ]
+
+
+async def test_a_new_tool_is_told_by_argument_with_every_word(start):
+    arguments = {
+        "mode": {"type": "string", "enum": ["on", "a|b"], "description": "Which."},
+        "size": {"type": "number", "default": 3, "description": {"odd": "text"}},
+        "free": {},
+    }
+    schema = {"type": "object", "title": "Input", "properties": arguments, "required": ["mode"]}
+    assert (await lines(start(), [tool()], [{"name": "b", "inputSchema": schema}]))[2:] == [
+        '  powers  arg mode: {+(on|"a|b") Which.+}; '
+        "arg size: {+(number, default: 3, description: {odd: text})+}; "
+        "arg free: {+(any)+}; required: {+[mode]+}",
+        "  wording inputSchema.title: {+Input+}",
+    ]
+
+
 async def test_a_server_can_neither_hide_text_nor_forge_marks(start):
     shown = await lines(start(), [tool(description="A")], [tool(description="A\ufe0f\x1b[2J\n+}[-gone-]")])
     assert shown[-1] == r"  wording description: A{+\ufe0f\x1b[2J\n+\}[\-gone-\]+}"
@@ -97,13 +125,13 @@ async def drift(desk, old, new):
     return await desk.book.held()
 
 
-@pytest.mark.parametrize(("accept", "changed"), [("shape", 5), ("none", 30)])
-async def test_the_chrome_devtools_upgrade_reads_in_one_screen(start, accept, changed):
+@pytest.mark.parametrize(("accept", "changed", "rows"), [("shape", 5, 48), ("none", 30, 52)])
+async def test_the_chrome_devtools_upgrade_reads_in_one_screen(start, accept, changed, rows):
     held = await drift(start(accept=accept), "drift/chrome-devtools-1.10.1", "drift/chrome-devtools-1.11.0")
     shown = list(diff_lines("chrome", held))
     assert shown[0] == f"chrome: {changed} changed, 2 new"
     assert sum(line.startswith("  shape   inputSchema.additionalProperties") for line in shown) == 1
-    assert len(shown) <= 35
+    assert sum(-(-len(line) // 100) for line in shown) <= rows  # of 100 columns
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from gatepost.wire.codec import Json
 
 _BY_WEIGHT: tuple[Class, ...] = ("powers", "wording", "shape")
 _UNTOLD = ("name", "uriTemplate")  # the heading has it
+_SENTENCE = 5  # words from which an edit can be judged without the text around it
 
 
 @dataclass(slots=True)
@@ -37,8 +38,8 @@ def edits(held: Held) -> list[Edit]:
     """Against the nearest approved variant; without one, the whole definition is an addition."""
     if held.live is None:
         return []
-    before = held.approved or {key: held.live[key] for key in _UNTOLD if key in held.live}
-    found = sorted(changes(before, held.live), key=lambda change: _BY_WEIGHT.index(change.affects))
+    found = changes(held.approved, held.live) if held.approved else _additions(held.live)
+    found.sort(key=lambda change: _BY_WEIGHT.index(change.affects))
     if not found and held.reason == "changed":
         return [
             Edit("(a masked value)", "powers", [Segment("same", "differs, but is a secret and is not shown")])
@@ -53,8 +54,11 @@ def grouped(items: Iterable[Held]) -> list[Group]:
     for index, held in enumerate(items):
         for edit in edits(held):
             owner = None if held.reason == "changed" else index  # a new item reads best whole
-            key = (owner, held.kind, edit.field, edit.affects, tuple(edit.segments))
-            sharers.setdefault(key, (edit, []))[1].append(index)
+            key = (owner, held.kind, edit.field, edit.affects, tuple(_gist(edit.segments)))
+            first, indexes = sharers.setdefault(key, (edit, []))
+            indexes.append(index)
+            if first.segments != edit.segments:
+                first.segments = _gist(edit.segments)
     groups: dict[tuple[int, ...], Group] = {}
     for edit, indexes in sharers.values():
         groups.setdefault(tuple(indexes), Group([items[index] for index in indexes])).edits.append(edit)
@@ -64,15 +68,49 @@ def grouped(items: Iterable[Held]) -> list[Group]:
     return [groups[key] for key in sorted(groups, key=lambda key: (-len(key), key))]
 
 
+def _additions(live: Json) -> list[Change]:
+    """Argument by argument. The shape around the arguments has no words to read."""
+    blank = {key: live[key] for key in _UNTOLD if key in live}
+    if type(live.get("inputSchema")) is dict:
+        blank["inputSchema"] = {"properties": {}}
+    return [change for change in changes(blank, live) if change.affects != "shape"]
+
+
+def _gist(segments: list[Segment]) -> list[Segment]:
+    """What must be equal for two edits to be one: a sentence added to many different texts is a repeat."""
+    if any(len(text.split()) < _SENTENCE for op, text in segments if op != "same"):
+        return segments
+    return [Segment("same", "…") if segment.op == "same" else segment for segment in segments]
+
+
 def _segments(change: Change) -> list[Segment]:
     old, new = change.old, change.new
     if type(old) is str and type(new) is str:
         return word_diff(old, new)
     if type(old) is list and type(new) is list:
         return word_diff(_text(old), _text(new))
-    prose = change.affects == "wording"
-    removed = [] if old is ABSENT else [Segment("removed", old if prose and old else _text(old))]
-    return removed + ([] if new is ABSENT else [Segment("added", new if prose and new else _text(new))])
+    removed = [] if old is ABSENT else [Segment("removed", _whole(change, old))]
+    return removed + ([] if new is ABSENT else [Segment("added", _whole(change, new))])
+
+
+def _whole(change: Change, value: Any) -> str:
+    if change.affects == "wording" and value:
+        return str(value)
+    is_argument = change.path[:-1] == ("inputSchema", "properties") and type(value) is dict
+    return _argument(value) if is_argument else _text(value)
+
+
+def _argument(schema: Json) -> str:
+    """As `(number, minimum: 1) Its description.` or `(on|off) Its description.`"""
+    rest, parts = dict(schema), []
+    description = rest.pop("description") if type(rest.get("description")) is str else ""
+    if type(rest.get("enum")) is list and rest["enum"] and rest.get("type") == "string":
+        parts.append("|".join(map(_text, rest.pop("enum"))))
+        del rest["type"]
+    elif "type" in rest:
+        parts.append(_text(rest.pop("type")))
+    parts += [f"{_text(key)}: {_text(each)}" for key, each in rest.items()]
+    return f"({', '.join(parts) or 'any'})" + (f" {description}" if description else "")
 
 
 def _text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 import msgspec
 
@@ -13,7 +14,7 @@ from gatepost.wire.codec import Json
 
 Paint = Callable[[str, str], str]  # text, colour
 
-CONTEXT = 16  # characters of unchanged text beside an edit
+CONTEXT = 12  # characters of unchanged text beside an edit, at most
 LABELS: dict[Reason, str] = {
     "changed": "changed",
     "pending": "new",
@@ -41,11 +42,8 @@ def diff_lines(upstream: str, items: Sequence[Held], paint: Paint = unpainted) -
         yield paint(_heading(group), "cyan")
         if len(group.items) == 1:
             yield from (f"  {finding_line(finding, paint)}" for finding in group.items[0].findings)
-        yield from (
-            f"  {edit.affects:<7} {_told(edit, paint)}" for edit in group.edits if edit.affects != "shape"
-        )
-        if shapes := [_told(edit, paint) for edit in group.edits if edit.affects == "shape"]:
-            yield f"  shape   {'; '.join(shapes)}"
+        for affects, alike in groupby(group.edits, lambda edit: edit.affects):
+            yield f"  {affects:<7} {'; '.join(_told(edit, paint) for edit in alike)}"
 
 
 def finding_line(finding: Finding, paint: Paint = unpainted) -> str:
@@ -75,16 +73,24 @@ def _told(edit: Edit, paint: Paint) -> str:
         else:
             opening, closing, colour = _MARKS[op]
             parts.append(paint(f"{opening}{_literal(text)}{closing}", colour))
-    field = (
-        edit.field.replace(_ARGUMENTS, "argument ", 1) if edit.field.startswith(_ARGUMENTS) else edit.field
-    )
-    return f"{_literal(field)}: {''.join(parts)}"
+    return f"{paint(_literal(_field(edit)), 'yellow')}: {''.join(parts)}"
+
+
+def _field(edit: Edit) -> str:
+    if edit.field == "inputSchema.required":
+        return "required"
+    if not edit.field.startswith(_ARGUMENTS):
+        return edit.field
+    argument = edit.field.removeprefix(_ARGUMENTS)
+    return "arg " + (argument.removesuffix(".description") if edit.affects == "wording" else argument)
 
 
 def _shortened(text: str, after_edit: bool, before_edit: bool) -> str:
     if len(text) <= CONTEXT * (after_edit + before_edit + 1) or not (after_edit or before_edit):
         return text
-    return f"{text[:CONTEXT] if after_edit else ''}…{text[-CONTEXT:] if before_edit else ''}"
+    head, tail = text[:CONTEXT], text[-CONTEXT:]
+    head, tail = head.rpartition(" ")[0] or head, tail.partition(" ")[2] or tail  # whole words
+    return f"{head if after_edit else ''}…{tail if before_edit else ''}"
 
 
 def _literal(text: str) -> str:
