@@ -106,7 +106,7 @@ class Gateway:
             LimitsGuard(config, self.store),
             ApprovalGuard(config, self.approvals, self.redactors),
             LabelKeeper(config, self.store),
-            RedactionGuard(config, self.redactors),
+            RedactionGuard(config, self.redactors, self.metrics.redacted),
             SizeGuard(config),
             AuditGuard(config, self.audit, self.redactors),
         ]

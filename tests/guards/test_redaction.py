@@ -19,7 +19,7 @@ def guard_with(drop=(), **redact):
     config = Config(
         redact=Redact(**redact), upstreams={"one": Upstream(tools={"get_*": ToolRule(drop=drop)})}
     )
-    return RedactionGuard(config, Redactors(config))
+    return RedactionGuard(config, Redactors(config), lambda upstream, counts: None)
 
 
 def entry_for(schema, name="get_run"):

@@ -114,6 +114,18 @@ def test_no_secret_gets_out_through_run(tmp_path, client_era, server_era):
 
 
 @pytest.mark.parametrize("era", ERAS)
+def test_the_metric_counts_the_marks_in_notifications_and_questions_too(tmp_path, era):
+    config = write_config(tmp_path, upstreams={"leaky": upstream(leaky(era), env=ENV)})
+    with harness.serve(config) as gateway, gateway.client(era, **CLIENT) as client:
+        client.request("tools/call", {"name": "leak", "_meta": {"progressToken": 1}})
+        client.call("ask")
+        received = json.dumps(client.received)
+        assert {"progress", "elicitation", "sampling"} <= masked_channels(received)
+        marks = received.count(MASKED) + 1  # and one in a blob
+        assert f'redactions_total{{kind="github-token",upstream="leaky"}} {marks}.0' in gateway.metrics()
+
+
+@pytest.mark.parametrize("era", ERAS)
 def test_no_secret_gets_out_through_serve_its_console_or_any_command(tmp_path, era):
     def configure(**env):
         server = upstream(leaky(era), env={"SERVICE_TOKEN": {"env": "SERVICE_TOKEN"}, **env})

@@ -55,7 +55,7 @@ class Scrape(Collector):
         yield _counter(
             "observed_refusals", "Refusals that observe mode let through.", "upstream code", metrics.observed
         )
-        yield _counter("redactions", "Values masked in results.", "upstream kind", metrics.redactions)
+        yield _counter("redactions", "Values masked.", "upstream kind", metrics.redactions)
         yield _counter("audit_errors", "Failed writes to the audit log.", "", {(): metrics.audit_errors})
         yield _histogram("call_duration", "Time from a request to its response.", metrics.durations)
         yield _histogram(

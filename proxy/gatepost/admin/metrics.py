@@ -87,7 +87,11 @@ class Metrics:
             self.refusals[upstream, code] += 1
         for let_through in observed:
             self.observed[upstream, let_through] += 1
-        for kind, number in redactions.items():
+        if redactions:
+            self.redacted(upstream, redactions)
+
+    def redacted(self, upstream: str, marks: Mapping[str, int]) -> None:
+        for kind, number in marks.items():
             self.redactions[upstream, kind] += number
 
     def audit_error(self) -> None:

@@ -1,6 +1,7 @@
 """Drops fields and masks secrets in everything that a server sends."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +22,11 @@ INLINE_BYTES = 128 * 1024  # a larger result is searched in a thread, so that ot
 
 
 class RedactionGuard(Guard):
-    def __init__(self, config: Config, redactors: Redactors) -> None:
+    """`count` hears of the marks in a server's own messages; those in a result ride on its call."""
+
+    def __init__(self, config: Config, redactors: Redactors, count: Callable[[str, Counts], None]) -> None:
         self._redactors = redactors
+        self._count = count
         self._tools: dict[str, dict[str, Entry]] = {}  # for a task's result, which comes without an entry
         self._dropping = {
             name: upstream
@@ -49,11 +53,16 @@ class RedactionGuard(Guard):
             call.redactions[kind] = call.redactions.get(kind, 0) + number
 
     def on_server_message(self, upstream: str, message: Json) -> None:
+        counts: Counts = {}
         if message.get("method") == TASK_CHANGED and upstream in self._dropping:
             # It does not say which tool ran, so every tool's rules apply.
-            names = [name for rule in self._dropping[upstream].tools.values() for name in rule.drop]
-            message["params"] = results.without_fields(member(message, "params"), Dropping(names))
-        masked = mask_message(self._redactors.of(upstream), message, {})
+            rules = self._dropping[upstream].tools.values()
+            dropping = Dropping(name for rule in rules for name in rule.drop)
+            message["params"] = results.without_fields(member(message, "params"), dropping)
+            if dropping.dropped:
+                counts[results.DROPPED] = dropping.dropped
+        masked = mask_message(self._redactors.of(upstream), message, counts)
+        self._count(upstream, counts)
         if masked is not message:
             message.clear()
             message.update(masked)
