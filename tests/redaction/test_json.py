@@ -6,9 +6,10 @@ import random
 import pytest
 
 from gatepost.config.model import Redact
+from gatepost.redaction import jsontext
 from gatepost.redaction.drop import Dropping
 from gatepost.redaction.redactor import Redactor
-from tests.redaction.fakes import MASKED, TOKEN, token
+from tests.redaction.fakes import MASKED, TOKEN, fill, pem_lines, token
 
 mask = Redactor(Redact()).mask
 NOISE = ["", "a b", '"', "\\", "\n", "é", "😀", "\ud83d", "{", "]", ":", ",", "/", "\\u0041", "\x00"]
@@ -56,6 +57,26 @@ def test_any_mix_of_json_and_json_in_strings_stays_json_and_loses_only_what_it_s
         assert unwrapped(masked) == wanted
         assert given == before
         assert (masked is given) == (unwrapped(given) == wanted)
+
+
+@pytest.mark.parametrize("patterns", [{}, {"whole": r'^a "\d+$|^987654321$', "pair": r'"sid": ?"\w+"'}])
+def test_skipping_the_clean_stretches_of_json_text_changes_nothing(monkeypatch, patterns):
+    redactor = Redactor(Redact(pii=("card",), patterns=patterns, keys=("pin",)), ["held/value+1"])
+    hard = [
+        {"pin": [1, {"a": "b", "c": [2, 3]}, "d,e"], "after": "f"},
+        {"SecretAccessKey": fill("<b40>"), "sid": "abc"},
+        [{"SecretAccessKey": 1}, fill("<b40>")],
+        pem_lines(size=200),
+        [4111111111111111, 987654321, 'a "1', "\\", '\\",'],
+    ]
+    chance = random.Random(5)
+    for _ in range(300):
+        text = written(chance, [chance.choice([pair(chance)[0], *hard]) for _ in range(6)])
+        text = text.replace('"pin"', '"p\\u0069n"', chance.randrange(2)).replace("ghp_", "\\u0067hp_", 1)
+        monkeypatch.setattr(jsontext, "STRETCH", len(text))
+        read_whole = redactor.mask(text)
+        monkeypatch.setattr(jsontext, "STRETCH", chance.randint(1, 40))
+        assert redactor.mask(text) == read_whole
 
 
 def test_json_text_keeps_its_layout_numbers_and_repeated_keys():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 MAX_LAYERS = 8  # of JSON in a string in JSON; what lies deeper is searched as plain text
+STRETCH = 8192  # characters that are cleared by one glance, or else read token by token
 
 _BLANK = " \t\r\n\ufeff"
 _OPENERS = ("{", "[", '"')
@@ -44,21 +45,41 @@ def parse(text: str) -> list[Any] | None:
     return documents
 
 
-def tokens(text: str) -> Iterator[Token]:
-    """Of a text that `parse` accepts."""
-    path: list[str | None] = []
+def stretches(text: str) -> Iterator[tuple[int, int]]:
+    """Cuts a text that `parse` accepts at commas outside its strings, so that a key stays with its value."""
+    bare = text.replace("\\\\", "  ").replace('\\"', "  ")
+    start = outside = 0
+    while (comma := bare.find(",", max(start + STRETCH, outside))) >= 0:
+        if bare.count('"', outside, comma) % 2:
+            outside = bare.index('"', comma) + 1
+        else:
+            yield start, comma
+            start = outside = comma
+    yield start, len(text)
+
+
+def contents(stretch: str) -> list[str]:
+    """The stretch without escapes, which keeps names beside values, then each string and number in it."""
+    parts = stretch.replace("\\\\", "\\u005c").replace('\\"', "\\u0022").split('"')
+    if len(parts) > 1:
+        parts[1::2] = _read('["{}"]'.format('","'.join(parts[1::2])))[0]
+    return ['"'.join(parts), *{*parts[1::2], *" ".join({*parts[::2]}).translate(_SPACED).split()}]
+
+
+def tokens(text: str, at: int = 0, end: int | None = None) -> Iterator[Token]:
+    """Of a text that `parse` accepts, or of a stretch of it, whose paths then start at the stretch."""
+    path: list[str | None] = [None]
     words: dict[str, list[str]] = {}  # what lies between two strings repeats a lot
-    at = 0
     while True:
-        quote = text.find('"', at)
-        between = text[at:] if quote < 0 else text[at:quote]
+        quote = text.find('"', at, end)
+        between = text[at:end] if quote < 0 else text[at:quote]
         if between not in words:
             words[between] = between.translate(_SPACED).split()
         for word in words[between]:
             if word in "{[":
                 path.append(None)
             elif word in "}]":
-                path.pop()
+                path[-2:] = path[-2:-1] or [None]
             elif word[-1].isdigit():
                 start = text.index(word, at)
                 at = start + len(word)

@@ -1,7 +1,7 @@
 """Masks one JSON value. What needs no change is returned as the same object; nothing is edited in place."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gatepost.redaction import jsontext, private_keys
@@ -122,10 +122,21 @@ class Masking:
         except RecursionError:
             return False
 
+    def _may_hold(self, stretch: str) -> bool:
+        rules, escaped = self._scanner.look(to_bytes(stretch))
+        if rules or not (escaped or self._scanner.patterns):
+            return bool(rules)
+        return not self._seems_clean(jsontext.contents(stretch))
+
     def _json(self, text: str, layer: int) -> str:
         edits: list[Edit] = []
         keyed_until = 0
-        for token in jsontext.tokens(text):
+
+        def needs_reading(start: int, end: int) -> bool:
+            is_open = start < keyed_until or bool(self._key.patience)
+            return is_open or end - start == len(text) or self._may_hold(text[start:end])
+
+        for token in _tokens(text, needs_reading):
             if token.is_key:
                 masked = self.text(token.value, layer)
                 if token.start >= keyed_until and self._name(token.value)[0]:
@@ -156,7 +167,11 @@ class Masking:
         rules = [rule for rule in self._scanner.look(data)[0] if rule in self._scanner.patterns]
         spans = _in_characters(data, merged(self._scanner.find(data, rules)))
         span, done = next(spans, None), {start for start, _, _ in edits}
-        for token in jsontext.tokens(text) if span else ():
+
+        def is_touched(start: int, end: int) -> bool:
+            return span is not None and span.start < end
+
+        for token in _tokens(text, is_touched):
             # One that starts in a value already masked has only run past that value's end.
             while span and (span.end <= token.start or (token.start in done and span.start < token.end)):
                 span = next(spans, None)
@@ -205,6 +220,13 @@ class Masking:
         for span in spans:
             self.counts[span.kind] = self.counts.get(span.kind, 0) + span.marked
         return spans
+
+
+def _tokens(text: str, wanted: Callable[[int, int], bool]) -> Iterator[Token]:
+    """`wanted` is asked about each stretch only once the tokens before it have been dealt with."""
+    for start, end in jsontext.stretches(text):
+        if wanted(start, end):
+            yield from jsontext.tokens(text, start, end)
 
 
 def _in_characters(data: bytes, spans: list[Span]) -> Iterator[Span]:
