@@ -134,12 +134,14 @@ async def test_the_real_filesystem_server_is_kept_to_less_than_it_was_given(tmp_
     given = laid_out("filesystem", tmp_path).given
     (tmp_path / "work-private/key").write_text("private")
     server = {"command": needs.program("node"), "args": [str(script), str(tmp_path)], "env": {}}
-    reads = [("read_text_file", {"path": path.replace("ROOT", str(tmp_path))}) for path in OUTSIDE[:3]]
+    (tmp_path / "work/caf\u00e9").symlink_to(tmp_path / "work-private")
+    paths = [*OUTSIDE[:3], "ROOT/work/cafe\u0301/key"]
+    reads = [("read_text_file", {"path": path.replace("ROOT", str(tmp_path))}) for path in paths]
     async with connect(**server) as client:
-        assert [text for _, text in await answers(client, reads)] == [{"content": "private"}] * 3
+        assert [text for _, text in await answers(client, reads)] == [{"content": "private"}] * 4
 
     async with through_gatepost(tmp_path, server | {"profile": "filesystem", "with": given}) as client:
-        assert [await refusal_of(client, *read) for read in reads] == ["policy_denied"] * 3
+        assert [await refusal_of(client, *read) for read in reads] == ["policy_denied"] * 4
         await answers(client, [("write_file", {"path": f"{tmp_path}/work/note", "content": "hello"})])
     assert (tmp_path / "work/note").read_text() == "hello"
 

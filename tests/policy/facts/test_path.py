@@ -122,3 +122,26 @@ def test_the_file_that_the_system_finds_is_among_the_readings(root):
             assert any(os.path.samestat(target, os.stat(each)) for each in readings), text
             found += 1
     assert found > 200
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "asked"), [("caf\u00e9", "cafe\u0301"), ("cafe\u0301", "caf\u00e9"), ("\u212aeys", "Keys")]
+)
+def test_an_equivalent_spelling_of_a_symlink_leads_where_it_does(root, on_disk, asked):
+    (root / "docs" / on_disk).symlink_to(root / "private")
+    assert f"{root}/private/x" in local(root).facts(f"{root}/docs/{asked}/x")["readings"]
+
+
+def test_links_that_resolve_past_the_longest_path_are_refused(root, monkeypatch):
+    monkeypatch.chdir(root / "docs")
+    for _ in range(20):
+        os.mkdir("d" * 250)
+        os.symlink("d" * 250, "s")
+        os.chdir("s")
+    os.symlink(root / "private", "out")
+    (root / "docs/loop").symlink_to("loop")
+    path = f"{root}/docs/{'s/' * 20}out"
+    assert os.path.samefile(path, root / "private")
+    for text in (path, f"{root}/docs/loop/x"):
+        with pytest.raises(Unreadable, match="overlong name or loop"):
+            local(root).facts(text)

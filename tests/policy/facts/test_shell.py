@@ -17,6 +17,7 @@ from tests.support import needs
         ("  ls   -la\t*.py\n", ["ls", "-la", "*.py"]),
         ("echo 'a; b | $(c)' \"d && e\" f\\;g", ["echo", "a; b | $(c)", "d && e", "f;g"]),
         ('grep "^a$" issue#1 ""', ["grep", "^a$", "issue#1", ""]),
+        ('grep -E "a$|(b$)" s/c$/d/', ["grep", "-E", "a$|(b$)", "s/c$/d/"]),
         ("make \\\n  CC=gcc", ["make", "CC=gcc"]),
         ("git commit -m 'one\ntwo'", ["git", "commit", "-m", "one\ntwo"]),
     ],

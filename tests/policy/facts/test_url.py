@@ -82,3 +82,24 @@ def test_a_browser_finds_the_same_host():
     theirs = {url: host.removesuffix(".") for url, host in zip(hosts, parsed, strict=True) if host}
     assert len(theirs) > 500
     assert theirs == {url: hosts[url] for url in theirs}
+
+
+@pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("", "/"),
+        ("/%61dm%49n%2Ex/a%2Fb%2561", "/admIn.x/a%2Fb%2561"),
+        ("/.well-known/a..b?to=../c", "/.well-known/a..b"),
+    ],
+)
+def test_a_path_has_no_needless_escape(written, path):
+    assert url_facts(f"https://example.com{written}")["path"] == path
+
+
+@pytest.mark.parametrize(
+    "climb", ["../admin", "%2e%2E/admin", "..%2fadmin", "..%5cadmin", "..;/admin", "./a", ".."]
+)
+def test_a_path_cannot_leave_the_folder_that_it_starts_with(climb):
+    for start in ("https://example.com/public/", "file:///public/"):
+        with pytest.raises(Unreadable, match="among its folders"):
+            url_facts(start + climb)

@@ -1,9 +1,12 @@
 """Reads a path as every kind of server might: by its text, through symlinks, and with `~` expanded or not."""
 
+import errno
 import ntpath
 import os
 import posixpath
 import unicodedata
+from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote
 
 import re2
@@ -105,7 +108,43 @@ class Paths:
             raise Unreadable("must not be a path through /proc or /dev/fd")
         if not self._resolve:
             return [tidy]
-        return [os.path.realpath(each) for each in ([path, tidy] if ".." in path else [tidy])]
+        return [real for each in ([path, tidy] if ".." in path else [tidy]) for real in _resolved(each)]
+
+
+def _resolved(path: str) -> list[str]:
+    real, exists = _real(path)
+    return [real] if exists or not _may_have_twin(path) else [real, _real(_as_on_disk(path))[0]]
+
+
+def _real(path: str) -> tuple[str, bool]:
+    try:
+        return os.path.realpath(path, strict=True), True
+    except OSError as error:
+        # Past these, realpath stops following links, while the system may go on.
+        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise Unreadable("must be a path with no overlong name or loop of symlinks") from None
+        return os.path.realpath(path), False
+
+
+def _as_on_disk(path: str) -> str:
+    """For a missing name, the reference filesystem server takes one that Unicode calls equivalent."""
+    found = "/"
+    for part in path.split("/"):
+        if _may_have_twin(part) and not os.path.lexists(os.path.join(found, part)):
+            with suppress(OSError):
+                twins = _twins(os.path.realpath(found), os.stat(found).st_ctime_ns)
+                part = twins.get(unicodedata.normalize("NFC", part), part)
+        found = os.path.join(found, part)
+    return found
+
+
+@lru_cache(maxsize=8)  # a list of paths must not read a large folder for each
+def _twins(folder: str, _changed: int) -> dict[str, str]:
+    return {unicodedata.normalize("NFC", name): name for name in os.listdir(folder) if _may_have_twin(name)}
+
+
+def _may_have_twin(name: str) -> bool:
+    return not name.isascii() or "K" in name or ";" in name or "`" in name  # such as the Kelvin sign
 
 
 def _refuse_disguises(path: str) -> None:

@@ -150,7 +150,7 @@ class _Line:
 
     def _read_dollar(self, depth: int, quoted: bool) -> bool:
         following = self._peek()
-        if following in ("", " ", "\t") or (quoted and following in "\"'"):
+        if following in " \t|)/.,;" or (quoted and following in "\"'"):
             return False
         if following in "'\"\\[" or self._take("(("):
             raise Unreadable("must be a command with no arithmetic or $'…' quoting")

@@ -1,7 +1,7 @@
 """Reads a URL, admitting only the forms on which browsers, curl and the URL libraries agree."""
 
 import ipaddress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import re2
 
@@ -15,6 +15,8 @@ _NAME = re2.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 # A browser reads a host whose last label is a number as an address, in any base.
 _NUMBER = re2.compile(r"[0-9]+|0x[0-9a-f]*")
 _LOCAL_ENDINGS = (".internal", ".local", ".localdomain", ".lan", ".home", ".corp", ".arpa", ".svc")
+_DOT_SEGMENT = re2.compile(r"[/\\]\.\.?([/\\;]|$)")
+_NEEDLESS_ESCAPE = re2.compile(r"(?i)%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)")  # letters, digits, -._~
 # These carry an IPv4 address in their last 32 bits: the deprecated compatible form, and NAT64.
 _EMBEDDING = (ipaddress.IPv6Network("::/96"), ipaddress.IPv6Network("64:ff9b::/96"))
 
@@ -28,8 +30,9 @@ def url_facts(text: str) -> Json:
         parts = urlsplit(text)
     except ValueError:
         raise Unreadable("must be a URL with a valid host") from None
+    path = _read_path(parts.path) if parts.path.startswith("/") else parts.path
     if parts.scheme in _HOSTLESS and not parts.netloc:
-        return {"scheme": parts.scheme, "host": "", "port": None, "class": "none", "path": parts.path}
+        return {"scheme": parts.scheme, "host": "", "port": None, "class": "none", "path": path}
     if not parts.scheme or not parts.netloc:
         raise Unreadable("must be a whole URL, such as https://example.com/page")
     if "@" in parts.netloc:
@@ -41,8 +44,15 @@ def url_facts(text: str) -> Json:
         "host": host,
         "port": _PORTS.get(parts.scheme) if port is None else port,
         "class": address_class,
-        "path": parts.path,
+        "path": path or "/",
     }
+
+
+def _read_path(path: str) -> str:
+    """So that a policy may compare its start. Clients and sites each drop dot segments in their own way."""
+    if _DOT_SEGMENT.search(unquote(path)):
+        raise Unreadable("must be a URL with no `.` or `..` among its folders")
+    return str(_NEEDLESS_ESCAPE.sub(lambda escape: unquote(escape[0]), path)) if "%" in path else path
 
 
 def split_port(authority: str) -> tuple[str, int | None]:
