@@ -6,6 +6,7 @@ import pytest
 
 from gatepost.policy.facts.sql import sql_facts
 from gatepost.policy.facts.sql_tables import table_spellings
+from gatepost.policy.facts.sql_words import HARMLESS
 from gatepost.policy.facts.unreadable import Unreadable
 
 EVERYWHERE = [
@@ -39,7 +40,13 @@ ORDINARY = [
     ("postgres", "SELECT to_char(at, 'YYYY-MM'), at AT TIME ZONE 'Europe/Oslo', m @> '{}' FROM jobs"),
     ("postgres", "SELECT make_interval(days := 1), at + interval '1:30' FROM jobs FETCH FIRST 5 ROWS ONLY"),
     ("mysql", "SELECT date_format(at, '%Y-%m'), m->>'$.a', \"x\" FROM jobs USE INDEX (i) LIMIT 1, 2"),
+    ("postgres", "SELECT x.a, ts_rank_cd(a, b) FROM jobs, jsonb_to_recordset(m) AS x(a int, b text)"),
+    ("postgres", "SELECT trim(trailing (b) from a) FROM jobs ORDER BY embedding <-> '[1,2]'::vector(2)"),
+    ("mysql", "SELECT sec_to_time(sum(time_to_sec(at))) FROM jobs WHERE a XOR (b)"),
     ("mysql", "DESCRIBE jobs"),
+    ("sqlite", "PRAGMA table_info(jobs);"),
+    ("sqlite", "pragma foreign_key_list('Jobs')"),
+    ("sqlite", "SELECT t.fullkey FROM jobs, json_tree(m) t"),
     ("mysql", "SELECT date(date(char(date(time(date(at)))))) FROM jobs"),
     (
         "postgres",
@@ -79,6 +86,7 @@ def test_ordinary_queries_only_read_their_table(dialect, query):
         ("mysql", "SELECT @a := 1", "an assignment"),
         ("mysql", "DESCRIBE ANALYZE DELETE FROM t", "delete"),
         ("sqlite", "PRAGMA writable_schema = 1", "pragma"),
+        ("sqlite", "PRAGMA table_info(jobs); DROP TABLE jobs", "drop"),
     ],
 )
 def test_writes_are_named(dialect, query, write):
@@ -134,6 +142,7 @@ def test_a_function_that_may_have_effects_is_unknown(query, function):
         ("mysql", "WITH s AS (SELECT 1) UPDATE jobs JOIN secrets SET a = 1", ["jobs", "secrets"]),
         ("sqlite", "SELECT 1 WHERE 1 IN keys", ["keys"]),
         ("sqlite", "SELECT * FROM 'keys'", ["keys"]),
+        ("sqlite", "SELECT * FROM log('error'), host('a'), generate_series(1, 2)", ["host", "log"]),
     ],
 )
 def test_tables_are_told_from_ctes_and_aliases(dialect, query, tables):
@@ -167,6 +176,9 @@ def test_tables_are_told_from_ctes_and_aliases(dialect, query, tables):
         ("mysql", "SELECT 1 --sleep(5)", "space after"),
         ("mysql", "SELECT 1from secrets", "after each number"),
         ("mysql", "SELECT * FROM t INTO OUTFILE 'x'", "can parse"),
+        ("mysql", "SELECT date_format(now(), '%M', (SELECT a FROM secrets))", "no subquery"),
+        ("mysql", "WITH v AS (VALUES (1)) SELECT date_format(1, 2, (SELECT a FROM s)) FROM v", "no subquery"),
+        ("postgres", "SELECT to_char(1, '9', (TABLE secrets))", "no subquery"),
         ("sqlite", "SELECT @abs(') FROM keys -- ')", "after a parameter"),
         ("sqlite", "SELECT 1 AS ['] FROM keys -- ']", "unusual sign"),
         (None, "SELECT " + "(" * 500 + "1" + ")" * 500, "nests"),
@@ -196,6 +208,21 @@ def test_what_has_two_readings_or_none_is_refused(dialect, query, cause):
 def test_nestings_that_make_the_parser_backtrack_come_to_an_end(query):
     with suppress(Unreadable):
         assert sql_facts(query, "postgres")["writes"] == []
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "sqlite"])
+def test_no_function_hides_the_tables_of_its_arguments(dialect):
+    for function in HARMLESS:
+        for count in (1, 3, 5):
+            query = f"SELECT {function}({', '.join(f'(SELECT a FROM t{n})' for n in range(count))})"
+            with suppress(Unreadable):
+                assert len(sql_facts(query, dialect)["tables"]) == count, query
+
+
+@pytest.mark.parametrize("query", ["SHOW TABLES", "SHOW TABLES LIKE 'a%'", "SHOW COLUMNS FROM `jobs`"])
+def test_show_only_reads(query):
+    facts = sql_facts(query, "mysql")
+    assert (facts["statements"], facts["writes"]) == (["show"], [])
 
 
 def test_a_rule_spells_tables_as_the_facts_do():

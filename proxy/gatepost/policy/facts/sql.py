@@ -25,6 +25,9 @@ _EXPLAIN = re2.compile(
     r"|(?:\s*(?:analy[sz]e|verbose|query\s+plan|format\s*=\s*\w+)\b)*)"
 )
 _SHOW = re2.compile(r"(?i)\s*show(?:\s+[\w.]+)+[\s;]*")
+_PRAGMA = re2.compile(
+    r"(?i)\s*pragma\s+(?:table_x?info|index_list|foreign_key_list)\s*\(\s*(\w+|'\w+'|\"\w+\")\s*\)[\s;]*"
+)
 # What json_each and WITH ORDINALITY name their columns.
 _USUAL_COLUMNS = {"key", "value", "ordinality"}
 _TRIMS = ("btrim", "ltrim", "rtrim")  # what TRIM is called once parsed
@@ -41,15 +44,16 @@ def sql_facts(text: str, dialect: str | None = None) -> Json:
     """With no dialect, only what all three read alike passes."""
     plain = plain_sql(text, dialect)
     if _SHOW.fullmatch(plain):
-        return {"statements": ["show"], "writes": [], "tables": [], "functions": [], "unknown_functions": []}
+        return _about("show", [])
+    if dialect == "sqlite" and (pragma := _PRAGMA.fullmatch(plain)):
+        return _about("describe", [pragma[1].strip("'\"").lower()])
     if explain := _EXPLAIN.match(plain):
         plain = plain[explain.end() :]  # EXPLAIN ANALYZE runs its statement
-    tokens, trees = _parse(plain, dialect)
-    nodes = [node for tree in trees for node in tree.walk()]
+    tokens, trees, nodes = _parse(plain, dialect)
     if not trees or any(isinstance(node, exp.Command) for node in nodes):
         raise Unreadable("must be SQL of a kind that Gatepost can parse")
     statements = [_kind(tree) for tree in trees]
-    writes = {kind for kind in statements if kind not in ("select", "describe")}
+    writes = {kind for kind in statements if kind not in ("select", "describe", "show")}
     functions = set(_called(tokens, nodes))
     if dialect in (None, "postgres"):
         functions |= set(_called_as_fields(nodes, functions))
@@ -62,6 +66,16 @@ def sql_facts(text: str, dialect: str | None = None) -> Json:
     }
 
 
+def _about(statement: str, tables: list[str]) -> Json:
+    return {
+        "statements": [statement],
+        "writes": [],
+        "tables": tables,
+        "functions": [],
+        "unknown_functions": [],
+    }
+
+
 class _OutOfSteps(Exception):
     pass
 
@@ -70,6 +84,13 @@ class _OutOfSteps(Exception):
 def _bounded(parser: type[Parser]) -> Any:
     class Bounded(parser):  # type: ignore[valid-type,misc]
         steps = 0
+        names: set[int | None]  # where each table's name starts
+
+        def _parse_table_parts(self, *arguments: Any, **options: Any) -> Any:
+            table = super()._parse_table_parts(*arguments, **options)
+            if isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier):
+                self.names.add(table.this.meta.get("start"))
+            return table
 
         def _advance(self, times: int = 1) -> None:
             self.steps -= 1
@@ -80,17 +101,23 @@ def _bounded(parser: type[Parser]) -> Any:
     return Bounded
 
 
-def _parse(plain: str, dialect: str | None) -> tuple[list[Token], list[exp.Expr]]:
+def _parse(plain: str, dialect: str | None) -> tuple[list[Token], list[exp.Expr], list[exp.Expr]]:
     grammar = Dialect.get_or_raise(dialect or ("mysql" if "`" in plain else "postgres"))
     parser = _bounded(grammar.parser_class)(dialect=grammar)
     try:
         tokens = grammar.tokenize(plain)
         parser.steps = _SPARE_STEPS + _STEPS_PER_TOKEN * len(tokens)
-        return tokens, [tree for tree in parser.parse(tokens, plain) if tree is not None]
+        parser.names = set()
+        trees = [tree for tree in parser.parse(tokens, plain) if tree is not None]
     except Exception as error:  # on malformed input the parser also fails in ways that it did not plan
         if isinstance(error.__cause__ or error, RecursionError | _OutOfSteps):
             raise Unreadable("must be SQL that nests less deeply") from None
         raise Unreadable("must be SQL that Gatepost can parse; check its syntax") from None
+    nodes = [node for tree in trees for node in tree.walk()]
+    # The parser drops the arguments that it does not expect of a function, and their tables with them.
+    if parser.names - {node.meta.get("start") for node in nodes if isinstance(node, exp.Identifier)} - {None}:
+        raise Unreadable("must be SQL with no subquery among a function's unusual arguments")
+    return tokens, trees, nodes
 
 
 def _kind(tree: exp.Expr) -> str:

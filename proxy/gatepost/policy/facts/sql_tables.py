@@ -7,6 +7,7 @@ from sqlglot import exp
 
 DIALECTS = ("postgres", "mysql", "sqlite")
 CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+_ROW_MAKERS = {"json_each", "json_tree", "generate_series"}
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -29,6 +30,10 @@ def tables_used(nodes: list[exp.Expr], dialect: str | None) -> Iterator[str]:
         if isinstance(node, exp.CTE) and (name := node.args["alias"].this):
             ctes.setdefault(_identity(name, dialect), {})[id(node.parent)] = node.index or 0
     for node in nodes:
+        if dialect == "sqlite" and isinstance(node, exp.Table) and isinstance(call := node.this, exp.Func):
+            # There `FROM log('word')` searches the full-text table `log`.
+            called = _folded(call.name if isinstance(call, exp.Anonymous) else call.sql_name(), dialect)
+            yield from {called} - _ROW_MAKERS
         parts = _name_of_table(node)
         if parts and (len(parts) > 1 or not _is_cte(node, ctes.get(_identity(parts[0], dialect), {}))):
             yield ".".join(_spelled(part, dialect) for part in parts)
