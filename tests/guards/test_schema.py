@@ -57,6 +57,40 @@ async def test_a_pattern_may_look_ahead_but_not_run_away(tmp_path):
     assert await faults(tmp_path, schema, {"a": "a" * 100 + "!"})
 
 
+DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": False}
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize(
+    ("schema", "arguments"),
+    [
+        ({"properties": {"a": {"items": {"type": "string"}}}}, {"a": [1] * 2_000_000}),
+        ({"$defs": DOUBLING, "$ref": "#/$defs/d0"}, {}),
+        (
+            {"anyOf": [{"properties": {"a": {"$ref": "#"}}, "required": ["a"]}] * 2},
+            json.loads('{"a":' * 40 + "{}" + "}" * 40),
+        ),
+    ],
+    ids=["many values", "doubling references", "recursion"],
+)
+async def test_faults_past_counting_are_refused_without_the_list(tmp_path, schema, arguments):
+    assert await faults(tmp_path, schema, arguments) == ["the arguments do not fit the tool's input schema"]
+
+
+async def test_a_fault_behind_a_reference_is_named(tmp_path):
+    schema = {"$defs": {"P": NUMBER}, "properties": {"params": {"$ref": "#/$defs/P"}}}
+    assert (await faults(tmp_path, schema, {"params": {"n": 6}}))[0].startswith("params.n: ")
+
+
+@pytest.mark.parametrize(
+    ("older", "good", "bad"),
+    [({"items": [{"type": "string"}]}, ["x"], [1]), ({"minimum": 0, "exclusiveMinimum": True}, 1, 0)],
+)
+async def test_an_older_draft_that_is_not_declared_is_still_checked(tmp_path, older, good, bad):
+    assert await faults(tmp_path, {"properties": {"a": older}}, {"a": good}) == []
+    assert (await faults(tmp_path, {"properties": {"a": older}}, {"a": bad}))[0].startswith("a")
+
+
 async def test_a_reference_to_another_document_is_never_followed(tmp_path):
     (tmp_path / "anything.json").write_text("{}")
     reasons = await faults(tmp_path, {"$ref": (tmp_path / "anything.json").as_uri()}, {})

@@ -1,5 +1,6 @@
 """Holds a tool's arguments to its pinned input schema."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ from gatepost.config.model import Config
 from gatepost.pipeline.call import Call
 from gatepost.pipeline.guard import Guard
 from gatepost.pipeline.refusal import Refusal
+from gatepost.policy.arguments import referred
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -16,6 +18,13 @@ MAX_REASONS = 5
 MAX_REASON = 300
 # Honest schemas use look-around, which no linear engine has. A value that needs more steps is invalid.
 MAX_BACKTRACKING = 100_000
+# The verdict is cheap. But to explain it, the validator builds an error for every way through the schema.
+MAX_EXPLAINED = 10_000
+_ON_THE_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_ON_ITS_PARTS = (
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+)
 
 
 class SchemaGuard(Guard):
@@ -40,6 +49,8 @@ class SchemaGuard(Guard):
                 f"set `upstreams.{call.upstream}.validate: false` to call it unchecked",
             )
         if not validator.is_valid(call.arguments):
+            if not _cheap_to_explain(entry.definition["inputSchema"], call.arguments):
+                raise Refusal("invalid_arguments", "the arguments do not fit the tool's input schema")
             errors = islice(validator.iter_errors(call.arguments), MAX_REASONS)
             raise Refusal("invalid_arguments", *map(_reason, errors))
 
@@ -56,16 +67,54 @@ def _compile(schema: Any) -> "Validator | str":
     """A validator, or why there can be none."""
     import jsonschema_rs
 
-    try:
-        return jsonschema_rs.validator_for(
-            schema,
-            retriever=_never_fetch,
-            pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
-            validate_formats=False,
-            mask="the value",
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        return _cut(str(error).partition("\n")[0])
+    drafts: list[Any] = [jsonschema_rs.validator_for]
+    if isinstance(schema, dict) and "$schema" not in schema:  # servers write older drafts without saying so
+        drafts += [jsonschema_rs.Draft7Validator, jsonschema_rs.Draft4Validator]
+    faults = []
+    for draft in drafts:
+        try:
+            validator: Validator = draft(
+                schema,
+                retriever=_never_fetch,
+                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
+                validate_formats=False,
+                mask="the value",
+            )
+            return validator
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            faults.append(_cut(str(error).partition("\n")[0]))
+    return faults[0]
+
+
+def _cheap_to_explain(root: Any, arguments: Any) -> bool:
+    pairs = [(root, arguments)]
+    for schema, value in pairs:
+        if not isinstance(schema, dict):
+            continue
+        target = referred(root, schema["$ref"]) if "$ref" in schema else True
+        rebased = schema is not root and any(isinstance(schema.get(key), str) for key in ("$id", "id"))
+        if target is None or rebased or "$dynamicRef" in schema or "$recursiveRef" in schema:
+            return False
+        pairs += [(target, value)] if isinstance(target, dict) else []
+        pairs += islice(_applied(schema, value), MAX_EXPLAINED)
+        if len(pairs) > MAX_EXPLAINED:
+            return False
+    return True
+
+
+def _applied(schema: dict[str, Any], value: Any) -> Iterator[tuple[Any, Any]]:
+    """Each subschema, with each value that it may be asked about."""
+
+    def under(keys: tuple[str, ...], named: tuple[str, ...]) -> list[Any]:
+        found = [schema[key] for key in keys if key in schema]
+        found += [[*schema[key].values()] for key in named if isinstance(schema.get(key), dict)]
+        return [sub for each in found for sub in (each if isinstance(each, list) else [each])]
+
+    yield from ((sub, value) for sub in under(_ON_THE_VALUE, ("dependentSchemas", "dependencies")))
+    if isinstance(value, dict) and isinstance(properties := schema.get("properties"), dict):
+        yield from ((sub, value[key]) for key, sub in properties.items() if key in value)
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    yield from ((sub, part) for sub in under(_ON_ITS_PARTS, ("patternProperties",)) for part in parts)
 
 
 def _never_fetch(uri: str) -> Any:

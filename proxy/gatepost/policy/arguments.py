@@ -105,7 +105,7 @@ def _unfold(root: Any, schemas: list[Any], *, through_lists: bool) -> list[Json]
         if not isinstance(part, dict) or id(part) in parts:
             continue
         parts[id(part)] = part
-        queue.append(_referred(root, part.get("$ref")))
+        queue.append(referred(root, part.get("$ref")))
         if through_lists:
             queue.append(part.get("items"))
         for keyword in ("allOf", "anyOf", "oneOf"):
@@ -114,7 +114,8 @@ def _unfold(root: Any, schemas: list[Any], *, through_lists: bool) -> list[Json]
     return list(parts.values())
 
 
-def _referred(root: Any, reference: Any) -> Any:
+def referred(root: Any, reference: Any) -> Any:
+    """What a `$ref` that is a pointer into `root` leads to, else None."""
     if not isinstance(reference, str) or reference.partition("/")[0] != "#":
         return None
     target = root
