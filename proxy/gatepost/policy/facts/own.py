@@ -25,8 +25,10 @@ MAX_SUSPECTS = 10_000  # each takes some 20 µs, on the event loop
 
 _APPROVING = (
     r"gatepost(?:\.exe|[@=\[]\S*)?[ \t]+"
-    r"(?:pins[ \t]+(?:approve|revoke|lock)|approvals[ \t]+(?:grant|deny)|labels[ \t]+clear"
-    r"|keys[ \t]+add|audit[ \t]+prune|unwrap|console)\b"
+    r"(?:(?:pins[ \t]+(?:approve|revoke|lock)|approvals[ \t]+(?:grant|deny)|labels[ \t]+clear"
+    r"|keys[ \t]+add|audit[ \t]+prune|init[ \t][^\n;&|]*-force)\b"
+    # A sentence may start with these two; a command has no plain word after them.
+    r"|(?:unwrap|console)(?:[ \t]*(?m:$|[-;&|<>)`#$\r])|[ \t]+\S*[/.>]\S))"
 )
 _LAUNCHER = (
     r"(?:sudo|env|exec|nohup|uvx?|pipx|run|tool|python[\d.]*|py|(?:ba|z)?sh|-\S+|\w+=\S*|mcp-gatepost)"
@@ -39,9 +41,15 @@ _APPROVING_AS_COMMAND = re2.compile(
 # Parts of an argument's name that say what it holds.
 _COMMAND_KEYS = ("command", "cmd", "args", "argv", "shell", "exec", "program")
 _PATH_KEYS = ("path", "file", "dir", "folder", "source", "src", "dest", "target", "cwd", "root")
+# What these hold is read by people, whatever it quotes.
+_PROSE_KEYS = frozenset(
+    ("body", "title", "subject", "description", "summary", "message", "comment", "thought")
+)
 # In a command with one of these, a plain word such as `policy` is a file's name.
 _FILE_PROGRAMS = frozenset(("rm", "rmdir", "mv", "cp", "ln", "cd", "chmod", "rsync", "del", "rd", "move"))
 _WORD_BREAKS = str.maketrans(dict.fromkeys(";&|<>()[]=,`", " "))
+# As in `@FILE`, `-oFILE` and `sqlite:///FILE`.
+_BEFORE_A_PATH = re2.compile(r"(?:@|-[a-z]|[a-z][a-z0-9+]+:)([/~$].*)")
 _ROOTS = ("/", "~", "$", "%", "file:")
 _HOMES = ("~", "$home", "${home}", "%userprofile%", "$env:userprofile")
 _FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "APPDATA", "LOCALAPPDATA")
@@ -57,6 +65,8 @@ class OwnPlaces:
         home = _plain(os.path.expanduser("~"))
         self._spaced = {part for place in (*places, home) for part in place.split("/") if " " in part}
         self._places = tuple(self._one_word(place) + "/" for place in places)
+        absent = [folder for folder in default_config_file().parents if not os.path.exists(folder)]
+        self._absent = {self._one_word(form) for folder in absent for form in _forms(folder)}
         self._names = {"gatepost", *(posixpath.basename(place).split(" ")[-1] for place in places)}
 
         starts = dict.fromkeys(_HOMES, home)
@@ -74,25 +84,49 @@ class OwnPlaces:
             for fact in check.get("path", ()):
                 if any(self._is_own(self._one_word(reading.lower())) for reading in fact["readings"]):
                     return True
+        if "source" in arguments and self._moves_own(
+            upstream, arguments["source"], arguments.get("destination")
+        ):
+            return True
         if not self._may_name(text.lower().replace('\\"', "").replace("'", "")):
             return False
 
-        strings = list(_strings(arguments, ""))
+        strings = [
+            each for each in _strings(arguments, "") if each[0] not in _PROSE_KEYS or " " not in each[1]
+        ]
         # A program and its arguments often come apart.
         command = _plain(" ".join(value for key, value in strings if _suggests(key, _COMMAND_KEYS)))
         values = [(key, plain) for key, value in strings if self._may_name(plain := _plain(value))]
         if _APPROVING_ANYWHERE.search(command) or _would_approve(value for _, value in values):
             return True
 
-        bases = self._usual_bases | self._bases.get(upstream, set())
-        if isinstance(cwd := arguments.get("cwd"), str):
-            bases.add(_plain(cwd[:MAX_LENGTH]))
-        folders = [self._absolute(self._one_word(base)) or "/" for base in bases]
+        folders = self._folders(upstream, arguments.get("cwd"))
         suspects = list(islice(self._suspects(command, values, folders), MAX_SUSPECTS + 1))
         if len(suspects) > MAX_SUSPECTS:
             reason = f"the arguments hold over {MAX_SUSPECTS} paths like Gatepost's own; send fewer at once"
             raise Refusal("too_large", reason)
         return any(self._leads_to_own(path, starts) for path, starts in suspects)
+
+    def _folders(self, upstream: str, cwd: Any = None) -> list[str]:
+        bases = self._usual_bases | self._bases.get(upstream, set())
+        if isinstance(cwd, str):
+            bases.add(_plain(cwd[:MAX_LENGTH]))
+        return [self._absolute(self._one_word(base)) or "/" for base in bases]
+
+    def _moves_own(self, upstream: str, source: Any, destination: Any) -> bool:
+        """A folder above one of the places could be moved away and edited, or made elsewhere and moved in."""
+        if not (isinstance(source, str) and isinstance(destination, str)):
+            return False
+        bases = self._folders(upstream)
+
+        def meanings(written: str) -> set[str]:
+            path = self._one_word(_plain(written[:MAX_LENGTH]))
+            return {self._absolute(path) or posixpath.normpath(f"{base}/{path}") for base in bases}
+
+        moved = tuple(f"{folder}/" for folder in meanings(source)) if source.strip("./") else ()
+        return any(place.startswith(moved) for place in self._places) or bool(
+            meanings(destination) & self._absent
+        )
 
     def _may_name(self, text: str) -> bool:
         return any(name in text for name in self._names) or "file:/" in text
@@ -110,6 +144,12 @@ class OwnPlaces:
             if _suggests(key, _PATH_KEYS) or (_looks_like_path(value) and " " not in value):
                 yield self._one_word(value), folders
             for word in self._words(value) if "/" in value else ():
+                if (
+                    not word.startswith(_ROOTS)
+                    and self._may_name(word)
+                    and (bare := _BEFORE_A_PATH.match(word))
+                ):
+                    word = bare[1]
                 if (word.startswith(_ROOTS) or word[1:3] == ":/") and self._may_name(word):
                     yield word.rstrip(".:"), []
 
@@ -156,7 +196,8 @@ def _would_approve(texts: Iterable[str]) -> bool:
 
 def _plain(text: str) -> str:
     """Lower case, with `/`, and less a shell's quoting."""
-    return text.lower().replace("\\ ", " ").replace("\\", "/").replace('"', "").replace("'", "")
+    text = text.lower().replace("\\\n", "")
+    return text.replace("\\ ", " ").replace("\\", "/").replace('"', "").replace("'", "")
 
 
 def _without_drive(path: str) -> str:
