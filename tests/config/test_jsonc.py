@@ -35,6 +35,15 @@ def test_every_value_is_found_where_it_stands_between_comments():
         assert read_back(jsonc.parse(text), text) == wanted
 
 
+@pytest.mark.parametrize(("comment", "opened"), [("", 0), ("/* c */", 2)])
+def test_what_is_not_needed_is_skipped_unless_it_has_comments(comment, opened):
+    text = f'{{"history": [1, {comment} {{"a": "]"}}], "kept": [[3]]}}'
+    root = jsonc.parse(text, lambda keys: keys[:1] != ("history",))
+    assert (len(root.get("history").children), read_back(root.get("kept"), text)) == (opened, [[3]])
+    with pytest.raises(json.JSONDecodeError):
+        jsonc.parse(text.replace("1,", "1"), lambda keys: not keys)
+
+
 @pytest.mark.parametrize(
     "text", ["", "{", "[1 2]", "[,]", '{"a" 1}', "{a: 1}", "{} {}", "[1] /* open", "['a']"]
 )

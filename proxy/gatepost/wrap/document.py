@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gatepost.config.jsonc import Span
+from gatepost.config.jsonc import Keys, Span
 from gatepost.config.pasted import SERVER_BLOCKS
 from gatepost.config.syntax import explain_json, read_text
 from gatepost.errors import UsageError
@@ -83,7 +83,7 @@ def parse_document(location: Location, text: str) -> Document:
     file = location.file
     syntax = TOML if file.suffix.lower() == ".toml" else JSON
     try:
-        root = syntax.parse(text)
+        root = syntax.parse(text, _may_hold_servers)
     except json.JSONDecodeError as error:
         raise explain_json(error, file) from None
     except ValueError as error:
@@ -105,6 +105,12 @@ def parse_document(location: Location, text: str) -> Document:
             Entry(location, syntax, keys, line_number, span, text[span.start : span.end], value, flaw)
         )
     return Document(location, text, entries)
+
+
+def _may_hold_servers(keys: Keys) -> bool:
+    """Claude Code keeps megabytes of history beside each project's servers."""
+    inside = keys[2:] if keys[:1] == ("projects",) else keys[1:] if keys[:1] == ("mcp",) else keys
+    return not inside or inside[0] in SERVER_BLOCKS
 
 
 def _servers(root: Span, file: Path, text: str) -> Iterator[tuple[tuple[str, ...], Span]]:

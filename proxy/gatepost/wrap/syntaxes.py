@@ -32,10 +32,10 @@ class Syntax:
     assign = ": "
     comment = re.compile(r"(?s)(//)([^\r\n]*)()|(/\*)(.*?)(\*/)")
 
-    def parse(self, text: str) -> Span:
+    def parse(self, text: str, needed: jsonc.Needed | None = None) -> Span:
         """Raises ValueError, with the line."""
         empty = jsonc.skip_gap(text, 0) == len(text)
-        return Span("{", 0) if empty else jsonc.parse(text)
+        return Span("{", 0) if empty else jsonc.parse(text, needed)
 
     def parse_entry(self, text: str) -> Span:
         return jsonc.parse(text)
@@ -52,7 +52,7 @@ class _Toml(Syntax):
     assign = " = "
     comment = re.compile(r"(#)([^\r\n]*)()")
 
-    def parse(self, text: str) -> Span:
+    def parse(self, text: str, needed: jsonc.Needed | None = None) -> Span:
         tomllib.loads(text.removeprefix("\ufeff"))
         return toml.parse(text)
 
