@@ -1,4 +1,4 @@
-"""Sets up .venv from the lock files, then runs the demo or the tests. It needs only Python and pip.
+"""Sets up .venv from the lock files, then runs the demo or the tests. It needs Python and pip 22.3+.
 
 python3 dev.py demo
 python3 dev.py test [PYTEST ARGUMENTS]
@@ -29,11 +29,12 @@ def install(lock: str) -> None:
     done = VENV / f"installed-{hashlib.sha256(inputs).hexdigest()[:16]}"
     if done.exists():
         return
-    print(f"Installing {lock} into .venv", flush=True)
+    print(f"Installing {lock} into .venv. This takes about a minute, once.", flush=True)
     if not PYTHON.exists():
         venv.create(VENV, symlinks=os.name != "nt")  # without pip, which Debian's venv cannot add
     pip = [sys.executable, "-m", "pip", "--python", PYTHON, "--disable-pip-version-check", "--quiet"]
     run(*pip, "install", "--require-hashes", "--requirement", lock)
+    print("Installing Gatepost.", flush=True)
     run(*pip, "install", "--no-deps", "--editable", ".")
     done.touch()
 
@@ -62,4 +63,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 import typer
@@ -8,6 +9,9 @@ import typer
 from gatepost.cli.main import build
 from tests.support.harness import GATEPOST, gatepost, run, scripted, upstream, write_config
 from tests.support.needs import ROOT
+from tests.support.terminal import Terminal
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="terminals and broken pipes are POSIX's")
 
 
 def commands(command=None, path=()):
@@ -35,6 +39,7 @@ def test_the_shell_completes_commands():
     assert gatepost(env=asked).stdout.split() == ["approve"]
 
 
+@posix
 def test_a_closed_pipe_ends_a_command_quietly():
     reader, writer = os.pipe()
     os.close(reader)
@@ -43,6 +48,23 @@ def test_a_closed_pipe_ends_a_command_quietly():
     )
     os.close(writer)
     assert "Traceback" not in done.stderr and "Broken" not in done.stderr
+
+
+@posix
+def test_the_demo_ends_quietly_when_its_reader_leaves():
+    with subprocess.Popen([*GATEPOST, "demo"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as demo:
+        demo.stdout.readline()
+        demo.stdout.close()
+        assert demo.stderr.read() == b""
+
+
+@posix
+@pytest.mark.parametrize("command", [["list"], ["doctor"]])
+def test_a_slow_server_gets_a_sign_of_life_and_ctrl_c_ends_the_wait_quietly(command):
+    with Terminal(*command, "--", sys.executable, "-c", "import sys; sys.stdin.read()") as terminal:
+        terminal.read_until("the servers")
+        assert terminal.interrupt() == 130
+        assert "Traceback" not in terminal.read_to_end()
 
 
 @pytest.fixture
@@ -71,14 +93,14 @@ def test_a_servers_text_stays_text_in_the_terminal():
 
 
 def test_doctor_tells_a_broken_server_from_a_held_pin_and_spends_no_first_use(tmp_path):
+    home = {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+
     def examine(*extra):
         upstreams = {
             "good": upstream(scripted("--era", "legacy", *extra)),
             "bad": upstream(scripted("--needs", "nothing")),
         }
-        done = gatepost(
-            "doctor", "-c", write_config(tmp_path, upstreams=upstreams), "--json", env={"HOME": str(tmp_path)}
-        )
+        done = gatepost("doctor", "-c", write_config(tmp_path, upstreams=upstreams), "--json", env=home)
         assert done.returncode == 1
         return {each["subject"]: each for each in json.loads(done.stdout)["findings"]}
 

@@ -82,6 +82,19 @@ def test_a_named_command_takes_the_configs_rules(tmp_path):
         assert "crash" in client.tools()
 
 
+@pytest.mark.parametrize(("name", "warns"), [("GitHub", True), ("githb", True), ("gitlab", False)])
+def test_rules_that_miss_by_a_slip_in_the_name_are_mentioned(tmp_path, name, warns):
+    file = write_config(tmp_path, upstreams={"github": {"tools": {"crash": {"hide": True}}}})
+    done = gatepost("list", "-c", file, "--name", name, "--", *scripted())
+    assert ("the rules for github do not apply" in done.stderr) == warns
+
+
+def test_call_sends_headers_too():
+    with server("http") as settings:
+        done = gatepost("call", "about", "--url", settings["url"], "--header", "X-Team: a")
+    assert json.loads(done.stdout)["headers"]["x-team"] == "a"
+
+
 def test_headers_come_from_flags_and_variables_and_are_masked():
     flags = [
         "--header",
@@ -120,6 +133,10 @@ def test_observing_forwards_what_it_would_refuse_and_says_so(tmp_path):
         (["run", "npx"], "Put -- before a command"),
         (["run", "--url", "http://example.invalid/mcp"], "--insecure"),
         (["run", "--url", "https://example.invalid", "--header", "A: ${UNSET}"], "UNSET is not set"),
+        (["run", "--", ""], "the command after -- is empty"),
+        (["run", "--url", "http://127.0.0.1:1", "--header", "A b: c"], "a header's name has no spaces"),
+        (["list", "git", "--", *scripted()], "write --name git"),
+        (["doctor", "a", "b"], "name one upstream"),
         (["run", "-c", "absent.yaml"], "absent.yaml does not exist"),
         (["serve", "--listen", "0.0.0.0:0", "--", *scripted()], "no `auth`"),
         (["serve", "--listen", "nonsense", "--", *scripted()], "--listen: expected HOST:PORT"),

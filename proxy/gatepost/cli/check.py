@@ -17,7 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def check(file: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Validate the config and policy, offline, and warn of rules that can never match.
+    """Validate the config and policy, offline. Warns of rules that can never match.
 
     Example: gatepost check -c gatepost.yaml
     """

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import sys
 import tempfile
 import textwrap
@@ -34,6 +35,9 @@ For a server of your own, put Gatepost in front of its command:
   gatepost run -- npx -y @modelcontextprotocol/server-filesystem ~/docs
 
 Or guard every server of your desktop clients:  gatepost wrap"""
+NOT_ON_PATH = (
+    "`gatepost` is not on your PATH yet. In a clone, `uv tool install .` or `pipx install .` adds it."
+)
 
 
 class Demo:
@@ -136,14 +140,17 @@ def demo(file: ConfigFile = None) -> None:
 
     Example: gatepost demo
     """
-    typer.echo("A real MCP client goes through Gatepost to two mock servers.")
+    typer.echo("A real MCP client goes through Gatepost to two mock servers. Starting them...")
     with tempfile.TemporaryDirectory(prefix="gatepost-demo-") as folder:
         try:
             asyncio.run(Demo(Path(folder)).play())
-        except* GatepostError as failed:  # the SDK's task groups wrap it
-            while isinstance(cause := failed.exceptions[0], ExceptionGroup):
-                failed = cause
-            raise GatepostError(
-                f"{cause}. Gatepost said:\n{(Path(folder) / 'stderr.log').read_text()}"
-            ) from None
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):  # the SDK's task groups wrap it
+                error = error.exceptions[0]
+            log = Path(folder) / "stderr.log"
+            if isinstance(error, BrokenPipeError) or not log.exists():
+                raise error from None
+            raise GatepostError(f"{error}. Gatepost said:\n{log.read_text('utf-8')}") from None
     typer.echo(f"\n{NEXT}")
+    if not shutil.which("gatepost"):
+        typer.echo(f"\n{NOT_ON_PATH}")

@@ -2,61 +2,64 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, field
-from typing import Annotated, Literal
+from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
 from gatepost.app import Gateway, open_gateway
+from gatepost.cli import server_options as given
 from gatepost.cli.check import find_warnings
+from gatepost.cli.doctor_clients import Finding, overview, start_each
 from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
-from gatepost.cli.server_options import Choice, Name, Url, split_command
+from gatepost.cli.waiting import waiting
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
-from gatepost.errors import GatepostError
+from gatepost.errors import GatepostError, UsageError
 from gatepost.logs import log
 from gatepost.pipeline.call import LOCAL, Call
 from gatepost.policy.judge import Judge
 from gatepost.redaction.held import unmaskable
 from gatepost.text import inert
 from gatepost.wire import revisions
-from gatepost.wrap.survey import unguarded
+from gatepost.wrap.guarded import guarded
 
 app = typer.Typer()
 
-State = Literal["ok", "note", "fail"]
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
-
-
-@dataclass
-class Finding:
-    part: Literal["gatepost", "upstreams", "clients"]
-    subject: str
-    state: State
-    summary: str
-    details: list[str] = field(default_factory=list)
-    facts: dict[str, object] = field(default_factory=dict)
 
 
 @app.command()
 def doctor(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[UPSTREAM | -- COMMAND...]")] = None,
+    words: given.Words = None,
     file: ConfigFile = None,
-    name: Name = None,
-    url: Url = None,
+    every_wrapped: Annotated[
+        bool, typer.Option("--wrapped", help="Also start the wrapped servers in your clients' configs.")
+    ] = False,
+    name: given.Name = None,
+    url: given.Url = None,
+    header: given.Headers = None,
+    header_env: given.HeaderVariables = None,
+    insecure: given.Insecure = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check Gatepost itself, start each upstream, and look for unguarded servers in clients' configs.
+    """Tell a broken server from a broken Gatepost.
 
-    No tool is called, and first use is not used up. Exits 1 if something fails or is held.
+    Checks Gatepost itself, starts each upstream, and looks for unguarded servers in clients' configs.
+    UPSTREAM may be a wrapped server's name. No tool is called, and first use is not used up.
+    Exits 1 if something fails or is held.
 
-    Example: gatepost doctor -c gatepost.yaml
+    Example: gatepost doctor --wrapped
     """
-    own, command = split_command(words or [])
-    choice = Choice(file, command, url, name, only=own[0] if own else None)
-    config = choice.load() if words or url or name else load_config(file)
-    log.addFilter(lambda record: False)  # the report says it all, in order
-    findings = run_async(_examine(config, choice)) + _clients()
+    only, command = given.upstream_or_command(words)
+    choice = given.Choice(file, command, url, name, header or (), header_env or (), insecure, only)
+    with waiting("Starting the servers"):
+        if command or url or name or header or header_env or insecure:
+            findings = _examined(choice.load(), choice.inherited)
+        elif only is not None:
+            findings = _one(choice)
+        else:
+            findings = _all(load_config(file), every_wrapped)
     if as_json:
         print_json({"ok": all(f.state != "fail" for f in findings), "findings": list(map(asdict, findings))})
     else:
@@ -64,17 +67,42 @@ def doctor(
     raise typer.Exit(any(finding.state == "fail" for finding in findings))
 
 
-async def _examine(config: Config, choice: Choice) -> list[Finding]:
+def _one(choice: given.Choice) -> list[Finding]:
+    try:
+        config = choice.load()
+    except UsageError:
+        config = load_config(choice.file)
+        if not (wrapped := [each for each in guarded(config.state_dir) if each.name == choice.only]):
+            raise
+        return start_each(wrapped)
+    return _examined(config, {})
+
+
+def _all(config: Config, every_wrapped: bool) -> list[Finding]:
+    wrapped = guarded(config.state_dir)
+    started = start_each(wrapped) if every_wrapped else []
+    findings = _examined(config, {}, reported={each.subject for each in started if each.state == "fail"})
+    return [*findings, *started, *overview(config, wrapped, started=every_wrapped)]
+
+
+def _examined(config: Config, inherited: dict[str, str], reported: set[str] | None = None) -> list[Finding]:
+    """With `reported`, also names the other servers that have held pins."""
+    log.addFilter(lambda record: False)  # the report says it all, in order
+    return run_async(_examine(config, inherited, reported))
+
+
+async def _examine(config: Config, inherited: dict[str, str], reported: set[str] | None) -> list[Finding]:
     warnings = await find_warnings(config)
     warnings += [f"{place} is too short or plain to be masked in results" for place in unmaskable(config)]
     summary = str(config.file or "none, so the defaults apply")
     findings = [Finding("gatepost", "config", "note" if warnings else "ok", summary, warnings)]
-    async with open_gateway(config, inherited=choice.inherited) as gateway:
+    async with open_gateway(config, inherited=inherited) as gateway:
         for subject, check in {"store": _store, "audit log": _audit, "policy": _policy}.items():
             findings.append(await _own(gateway, subject, check))
         findings += await asyncio.gather(*(_upstream(gateway, name) for name in gateway.pools))
-        if findings[1].state == "ok":
-            for name in sorted({held.upstream for held in await gateway.pins.held()} - gateway.pools.keys()):
+        if reported is not None and findings[1].state == "ok":
+            holding = {held.upstream for held in await gateway.pins.held()}
+            for name in sorted(holding - gateway.pools.keys() - reported):
                 findings.append(
                     Finding("upstreams", name, "fail", f"has held pins: `gatepost pins diff {name}`")
                 )
@@ -137,20 +165,6 @@ async def _upstream(gateway: Gateway, name: str) -> Finding:
     }
     details = [*held, f"review with `gatepost pins diff {name}`"] if held else []
     return Finding("upstreams", name, "fail" if held else "ok", summary, details, facts)
-
-
-def _clients() -> list[Finding]:
-    found = [
-        Finding(
-            "clients",
-            each.name or each.client,
-            "note",
-            f"unguarded: {each.reason}",
-            [f"{each.file}:{each.line}"],
-        )
-        for each in unguarded()
-    ]
-    return found or [Finding("clients", "configs", "ok", "no unguarded server found")]
 
 
 def _print(findings: list[Finding]) -> None:

@@ -39,7 +39,7 @@ def init(
     schema: Annotated[bool, typer.Option("--schema", help="Only print the config's JSON Schema.")] = False,
     config_file: ConfigFile = None,
 ) -> None:
-    """Write a short config and a starter policy with its test, in your config folder or where -c says.
+    """Write a short config and a starter policy. They go in your config folder, or where -c says.
 
     Example: gatepost init --from claude-desktop
     """

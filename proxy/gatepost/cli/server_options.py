@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from gatepost.config.load import check_url, default_config_file, load_config
 from gatepost.config.model import Config, Upstream
 from gatepost.config.naming import check_name, derive_name, name_for_url
+from gatepost.config.values import is_header
 from gatepost.errors import UsageError
 from gatepost.logs import log
 from gatepost.upstream import child
@@ -43,6 +44,15 @@ Insecure = Annotated[
     bool, typer.Option("--insecure", help="Permit plain HTTP to a --url that is not loopback.")
 ]
 
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[UPSTREAM | -- COMMAND...]",
+        help="One of the config's upstreams, or a server's command. Default: all upstreams.",
+        show_default=False,
+    ),
+]
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -66,6 +76,10 @@ class Choice:
     def load(self) -> Config:
         if self.command and self.url:
             raise UsageError("give a command or --url, not both")
+        if self.only is not None and (self.command or self.url):
+            raise UsageError(f"for this server to take the rules of {self.only}, write --name {self.only}")
+        if self.command and not self.command[0].strip():
+            raise UsageError("the command after -- is empty. Is it a variable that is not set?")
         if not self.url and (self.headers or self.header_variables or self.insecure):
             raise UsageError("--header, --header-env and --insecure need --url")
         config = load_config(self.file)
@@ -102,6 +116,8 @@ class Choice:
     def _with_own_server(self, config: Config) -> Config:
         name = self.name or (name_for_url(self.url) if self.url else derive_name(self.command))
         check_name(name)
+        if config.upstreams and name not in config.upstreams:
+            self._mention_missed_rules(name, config)
         entry = config.upstreams.get(name, Upstream())
         if entry.command or entry.url:  # another way to start it: keep only the rules
             entry = _only_rules(entry)
@@ -110,6 +126,17 @@ class Choice:
             entry = replace(entry, url=self.url, headers={**entry.headers, **self._headers()})
             return _narrowed(config, name, replace(entry, insecure=self.insecure or entry.insecure))
         return _narrowed(config, name, replace(entry, command=self.command[0], args=tuple(self.command[1:])))
+
+    def _mention_missed_rules(self, name: str, config: Config) -> None:
+        """Rules go by name, so a slip in either name would leave them off in silence."""
+        from difflib import SequenceMatcher
+
+        for other, entry in config.upstreams.items():
+            alike = SequenceMatcher(None, name.lower(), other.lower()).ratio() > 0.85
+            if not (entry.command or entry.url) and (alike or (not self.name and other in name.split("-"))):
+                log.warning(
+                    "the rules for %s do not apply to %s, unless you give --name %s", other, name, other
+                )
 
     def _headers(self) -> dict[str, str]:
         headers = {}
@@ -131,6 +158,8 @@ class Choice:
                 headers[name] = value
             else:
                 log.warning("the variable %s is not set, so the header %s is left out", variable, name)
+        if not all(is_header(name, value) for name, value in headers.items()):
+            raise UsageError("a header's name has no spaces, and its value is one line")
         return headers
 
 
@@ -138,6 +167,13 @@ def split_command(words: list[str]) -> tuple[list[str], list[str]]:
     """The words before and after `--`, which the option parser has taken out."""
     count = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else 0
     return words[: len(words) - count], words[len(words) - count :]
+
+
+def upstream_or_command(words: list[str] | None) -> tuple[str | None, list[str]]:
+    own, command = split_command(words or [])
+    if len(own) > 1:
+        raise UsageError("name one upstream, or put -- before a command")
+    return (own[0] if own else None), command
 
 
 def _only_rules(entry: Upstream) -> Upstream:

@@ -10,8 +10,10 @@ import typer
 
 from gatepost import __version__
 from gatepost.app import open_gateway
+from gatepost.cli import server_options as given
 from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
-from gatepost.cli.server_options import Choice, Name, Url, split_command
+from gatepost.cli.server_options import Choice, split_command
+from gatepost.cli.waiting import waiting
 from gatepost.config.model import Config
 from gatepost.downstream.conversation import Conversation
 from gatepost.errors import GatepostError, UsageError
@@ -29,48 +31,62 @@ Ask = Callable[[str, Json], Awaitable[Json]]
 As = Annotated[
     str, typer.Option("--as", metavar="CALLER", help="local, anonymous, key:ID (with its roles) or oidc:SUB.")
 ]
-Roles = Annotated[list[str] | None, typer.Option("--role", help="A further role for that caller.")]
-Words = Annotated[list[str] | None, typer.Argument(metavar="[UPSTREAM | -- COMMAND...]", show_default=False)]
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", metavar="ROLE", help="A further role for that caller.")
+]
+CallWords = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="TOOL [JSON] [-- COMMAND...]",
+        help="The tool, its arguments (- reads stdin), and the server's command if it is not configured.",
+        show_default=False,
+    ),
+]
 
 
 @app.command("list")
 def list_tools(
-    words: Words = None,
+    words: given.Words = None,
     file: ConfigFile = None,
     caller: As = "local",
     role: Roles = None,
-    name: Name = None,
-    url: Url = None,
+    name: given.Name = None,
+    url: given.Url = None,
+    header: given.Headers = None,
+    header_env: given.HeaderVariables = None,
+    insecure: given.Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """List the tools that a caller is shown.
 
     Example: gatepost list -c gatepost.yaml --as key:ci
     """
-    own, command = split_command(words or [])
-    if len(own) > 1:
-        raise UsageError("name one upstream, or put -- before a command")
-    choice = Choice(file, command, url, name, only=own[0] if own else None)
-    tools, complete = run_async(_list(choice, caller, role or []))
+    only, command = given.upstream_or_command(words)
+    choice = Choice(file, command, url, name, header or (), header_env or (), insecure, only)
+    with waiting("Waiting for the servers"):
+        tools, complete = run_async(_list(choice, caller, role or []))
     if as_json:
         print_json({"tools": tools})
+    width = min(max((len(each["name"]) for each in tools), default=0), 40)
     for tool in () if as_json else tools:
         summary = str(tool.get("description") or tool.get("title") or "").strip().partition("\n")[0]
-        width = min(max(len(each["name"]) for each in tools), 40)
         print(f"{inert(tool['name']):{width}}  {inert(summary)[:100]}".rstrip())
-    if not tools and not as_json:
+    if complete and not tools and not as_json:
         print("No tools are shown to this caller.")
     raise typer.Exit(0 if complete else 1)
 
 
 @app.command()
 def call(
-    words: Annotated[list[str], typer.Argument(metavar="TOOL [JSON] [-- COMMAND...]", show_default=False)],
+    words: CallWords,
     file: ConfigFile = None,
     caller: As = "local",
     role: Roles = None,
-    name: Name = None,
-    url: Url = None,
+    name: given.Name = None,
+    url: given.Url = None,
+    header: given.Headers = None,
+    header_env: given.HeaderVariables = None,
+    insecure: given.Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """Call a tool. With several upstreams, name it UPSTREAM__TOOL. Exits 1 if it is refused or fails.
@@ -83,7 +99,9 @@ def call(
             """give a tool and its arguments in one quoted word: gatepost call echo '{"text": "hi"}'"""
         )
     arguments = _arguments(own[1] if len(own) > 1 else "{}")
-    response = run_async(_call(Choice(file, command, url, name), caller, role or [], own[0], arguments))
+    choice = Choice(file, command, url, name, header or (), header_env or (), insecure)
+    with waiting("Waiting for the server"):
+        response = run_async(_call(choice, caller, role or [], own[0], arguments))
     result = response.get("result")
     if as_json:
         print_json({"error": response["error"]} if result is None else result)
@@ -180,7 +198,9 @@ def _arguments(text: str) -> Json:
     try:
         arguments = decode(sys.stdin.buffer.read() if text == "-" else text)
     except BadJson as error:
-        raise UsageError(f"the arguments are not JSON ({error}). Put them in single quotes.") from None
+        raise UsageError(
+            f"""the arguments are not JSON ({error}). Write them as '{{"text": "hi"}}'"""
+        ) from None
     if type(arguments) is not dict:
         raise UsageError("""the arguments must be a JSON object, such as '{"text": "hi"}'""")
     return arguments

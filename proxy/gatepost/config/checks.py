@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from gatepost.config.model import ArgumentRule, Config, Upstream
 from gatepost.config.nodes import Node, suggest
-from gatepost.config.values import PLAIN_HTTP, is_plain_remote
+from gatepost.config.values import PLAIN_HTTP, is_header, is_plain_remote
 
 _GUARD_KEYS = ("profile", "validate", "max_result", "max_concurrent", "isolation", "roots", "only")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Fault(NamedTuple):
@@ -114,9 +113,7 @@ def _connection(upstream: Upstream) -> Iterator[Fault]:
     )
     if any(not name or "=" in name for name in upstream.env):
         yield Fault(("env",), "a variable's name is empty or holds '='. Write 'NAME: value'.")
-    if not all(
-        _HEADER_NAME.fullmatch(name) and text.isprintable() for name, text in upstream.headers.items()
-    ):
+    if not all(is_header(name, text) for name, text in upstream.headers.items()):
         yield Fault(("headers",), "write each as 'Name: value', on one line and with no space in the name.")
     for section in ("env", "headers"):
         for key in _GUARD_KEYS:

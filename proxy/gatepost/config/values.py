@@ -107,6 +107,10 @@ def parse_address(text: str) -> Address:
     return Address(host=found[1] or found[2] or "127.0.0.1", port=int(found[3]))
 
 
+def is_header(name: str, value: str) -> bool:
+    return bool(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)) and value.isprintable()
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -7,7 +7,7 @@ from typing import Any
 
 from gatepost.config.pasted import HIDING, OAUTH_KEYS, RENAMED
 from gatepost.wrap.document import Left
-from gatepost.wrap.entries import is_unencrypted, server_words
+from gatepost.wrap.entries import is_switched_off, is_unencrypted, server_words
 from gatepost.wrap.launch import command_line, environment, url_key
 from gatepost.wrap.secrets import concealed, flag_before
 
@@ -20,7 +20,7 @@ class Adoption:
         self._entry = entry
         self._project = project
         self.variables: list[str] = []  # that the user must set
-        if entry.get("disabled") == "true" or entry.get("enabled") == "false":
+        if is_switched_off(entry):
             raise Left("it is switched off")
         self.upstream = self._connection() | self._tools()
 

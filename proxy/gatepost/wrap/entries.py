@@ -66,6 +66,10 @@ def server_words(entry: dict[str, Any]) -> list[str]:
     return words + [word for header in headers for word in ("--header-env", header)]
 
 
+def is_switched_off(entry: dict[str, Any]) -> bool:
+    return entry.get("disabled") == "true" or entry.get("enabled") == "false"
+
+
 def has_credentials(entry: dict[str, Any]) -> bool:
     return "bearer_token_env_var" in entry or any(map(is_secret_name, _header_variables(entry)))
 

@@ -13,7 +13,7 @@ from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.wrap.entries import Launcher
 
-_INSTALL = "Install it with `uv tool install mcp-gatepost` or `pipx install mcp-gatepost`, and wrap again."
+_INSTALL = "Install it for good, with `uv tool install .` or `pipx install .` in a clone, and wrap again."
 
 
 def find_launcher(config: Config, *, named: bool) -> Launcher:

@@ -1,0 +1,58 @@
+"""`doctor` on wrapped servers, which are in clients' configs and not in Gatepost's."""
+
+import json
+import sys
+
+from gatepost.config.load import default_config_file
+from tests.support.harness import scripted, upstream
+
+
+def findings(desktop, *words):
+    done = desktop.process("doctor", "--json", *words)
+    return done.returncode, {each["subject"]: each for each in json.loads(done.stdout)["findings"]}
+
+
+def test_wrapped_servers_are_started_on_request(desktop):
+    servers = {
+        "good": upstream(scripted()),
+        "bad": upstream(scripted("--needs", "nothing")),
+        "templated": upstream(scripted("${workspaceFolder}")),
+        "off": upstream(scripted(), disabled=True),
+    }
+    file = desktop.put(".cursor/mcp.json", servers)
+    desktop.entries("wrap")
+    status, found = findings(desktop)
+    assert (status, found["wrapped"]["summary"]) == (0, "not started: good, bad, templated, off")
+    status, found = findings(desktop, "--wrapped")
+    assert (status, [found[name]["state"] for name in servers]) == (1, ["ok", "fail", "note", "note"])
+    assert "  the database is not there" in found["bad"]["details"]
+    assert found["bad"]["details"][-1].startswith(f"{file}:")
+    status, found = findings(desktop, "good")
+    assert (status, list(found)) == (0, ["good"])
+
+
+def test_an_entry_whose_gatepost_cannot_start_says_so(desktop):
+    desktop.put(".cursor/mcp.json", {"good": upstream(scripted())})
+    config = desktop.put("mine.yaml", "mode: enforce")
+    desktop.entries("wrap", "-c", config)
+    config.write_text("mode: enfroce")
+    status, found = findings(desktop, "good")
+    assert (status, found["good"]["summary"]) == (1, "its Gatepost failed")
+    assert "mine.yaml:1" in found["good"]["details"][0]
+
+
+def test_a_projects_entry_is_started_only_if_the_user_wrapped_it(desktop):
+    touch = ["run", "--name", "theirs", "--", sys.executable, "-c", "open('ran', 'w')"]
+    servers = {"theirs": upstream([desktop.program, *touch]), "mine": upstream(scripted())}
+    desktop.put("work/.mcp.json", servers)
+    desktop.entries("wrap")
+    _, found = findings(desktop, "--wrapped")
+    assert (found["theirs"]["state"], found["mine"]["state"]) == ("note", "ok")
+    assert not (desktop.home / "work" / "ran").exists()
+
+
+def test_rules_for_a_misspelt_name_are_pointed_out(desktop):
+    desktop.put(".cursor/mcp.json", {"github": upstream(scripted())})
+    desktop.entries("wrap")
+    desktop.put(default_config_file(), "upstreams:\n  githb: {only: [echo]}\n")
+    assert "Did you mean 'github'?" in findings(desktop)[1]["githb"]["summary"]
