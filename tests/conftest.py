@@ -13,6 +13,7 @@ def private_folders(tmp_path, monkeypatch):
     """No test reads or writes the developer's own config and state."""
     monkeypatch.setenv("GATEPOST_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config-home"))
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(tmp_path / "config-home"))
     monkeypatch.delenv("GATEPOST_CONFIG", raising=False)
 
 

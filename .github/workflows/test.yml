@@ -18,12 +18,15 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
+      - run: git config --global core.autocrlf false # tests compare the samples byte for byte
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
       - run: python dev.py demo
       - run: python dev.py test
+        env:
+          PYTHONUTF8: "1" # the tests read and write their own files as UTF-8
 
   everything:
     runs-on: ubuntu-latest

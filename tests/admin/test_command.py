@@ -9,6 +9,7 @@ import pytest
 
 from tests.admin.scene import SECRET, Tools, admin_client, code_of, total
 from tests.support.harness import GATEPOST, Process, eventually, gatepost, run
+from tests.support.needs import posix
 
 
 @contextmanager
@@ -26,6 +27,7 @@ def console(*arguments):
     assert (code, process.stderr) == (0, "")
 
 
+@posix
 def test_it_counts_and_steers_every_wrapped_server(tmp_path):
     tools = Tools(tmp_path)
     with run("--name", "ended", "--", *tools.command) as ended:

@@ -8,10 +8,12 @@ import httpx
 from tests.audit import logs
 from tests.support import harness
 from tests.support.harness import MODERN, eventually, mock, refusal, serve, upstream, write_config
+from tests.support.needs import posix
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
+@posix
 def test_calls_reach_the_files_the_collector_and_the_index(tmp_path, state):
     notes = upstream(mock("honest"), tools={"delete_note": {"hide": True}})
     config = write_config(tmp_path, upstreams={"notes": notes}, audit={"stdout": True})

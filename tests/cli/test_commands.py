@@ -8,10 +8,8 @@ import typer
 
 from gatepost.cli.main import build
 from tests.support.harness import GATEPOST, gatepost, run, scripted, upstream, write_config
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, posix
 from tests.support.terminal import Terminal
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="terminals and broken pipes are POSIX's")
 
 
 def commands(command=None, path=()):

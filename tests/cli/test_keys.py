@@ -11,6 +11,7 @@ from gatepost.config.apikeys import KeyFile
 from gatepost.config.load import default_config_file, load_config
 from gatepost.config.model import ApiKey
 from gatepost.errors import UsageError
+from tests.support.needs import posix
 
 OLD = "a" * 64
 NEW = ApiKey(id="007", sha256="1" * 64, roles=("no", "R&D: Zürich"))
@@ -80,6 +81,7 @@ def test_only_the_key_is_printed_and_only_its_hash_is_kept():
     assert os.listdir(config.parent) == ["gatepost.yaml"]
 
 
+@posix
 def test_the_files_link_and_mode_stay_and_its_secrets_are_not_needed(file, tmp_path):
     file.write_text("admin: {token: {env: NOT_SET_HERE}}\n")
     file.chmod(0o640)

@@ -1,14 +1,11 @@
 """Which file is read, and where state goes."""
 
-import sys
-
 import pytest
 
 from gatepost.config.files import replace_file, state_folder, write_private
 from gatepost.config.load import default_config_file, load_config, locate
 from gatepost.errors import UsageError
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="file modes")
+from tests.support.needs import posix
 
 
 def test_the_option_beats_the_variable_which_beats_the_users_file(file, monkeypatch):

@@ -32,6 +32,7 @@ from tests.support.harness import (
     listening,
     serve,
 )
+from tests.support.needs import posix
 from tests.support.valkey import Valkey
 
 DEPLOY = needs.ROOT / "deploy"
@@ -181,6 +182,7 @@ def healthy(replica):
 
 
 @pytest.mark.parametrize("plan", ["compose", "chart"])
+@posix
 def test_sessions_stay_in_place_and_calls_go_on_as_a_replica_dies_returns_and_drains(
     request, plan, tmp_path, valkey
 ):

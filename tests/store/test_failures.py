@@ -13,6 +13,7 @@ from gatepost.store.base import StoreUnavailable, Window
 from gatepost.store.redis import RedisStore
 from gatepost.store.sqlite import SqliteStore
 from tests.support.certificates import Certificates
+from tests.support.needs import posix
 from tests.support.valkey import Valkey, unused_port
 
 pytest_plugins = ["tests.support.valkey"]
@@ -38,6 +39,7 @@ async def remote(valkey):
     await store.close()
 
 
+@posix
 async def test_the_file_is_owner_only(local, file):
     await local.put("s", "k", b"v")
     assert {stat.S_IMODE(found.stat().st_mode) for found in file.parent.glob("store.db*")} == {0o600}

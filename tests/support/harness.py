@@ -108,7 +108,10 @@ class Process:
 
     @property
     def stderr(self):
-        return Path(self._log.name).read_text(errors="replace")
+        # Windows opens a temporary file again only with this flag.
+        descriptor = os.open(self._log.name, os.O_RDONLY | getattr(os, "O_TEMPORARY", 0))
+        with open(descriptor, encoding="utf-8", errors="replace") as log:
+            return log.read()
 
     def wait_for(self, pattern):
         def found():

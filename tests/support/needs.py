@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 TOOL_PATH = os.pathsep.join([str(TOOLS / "conda" / "bin"), os.environ.get("PATH", "")])
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, modes, paths or terminals")
 
 
 def missing(what):

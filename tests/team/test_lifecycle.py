@@ -20,6 +20,7 @@ from tests.support.harness import (
     upstream,
     write_config,
 )
+from tests.support.needs import posix
 
 NOTES = {"notes": upstream(scripted())}
 
@@ -51,6 +52,7 @@ def test_an_edit_applies_without_dropping_a_call_even_to_a_server_that_it_replac
         assert text_of(client.wait(running)) == "done"
 
 
+@posix
 def test_a_broken_edit_is_refused_and_sighup_reads_the_file_again(tmp_path):
     config = write_config(tmp_path, upstreams=NOTES, limits=[{"rate": "2/hour"}])
     with serve(config, "--log-format", "json") as gateway, gateway.client() as client:
@@ -77,6 +79,7 @@ def test_a_key_works_once_added_and_stops_once_deleted(tmp_path):
 
 
 @pytest.mark.parametrize("era", ERAS)
+@posix
 def test_sigterm_lets_calls_finish_and_then_closes_the_log(tmp_path, era):
     with serve(write_config(tmp_path, upstreams=NOTES)) as gateway, gateway.client(era) as client:
         running = held_call(client, tmp_path / "go")
@@ -94,6 +97,7 @@ def test_sigterm_lets_calls_finish_and_then_closes_the_log(tmp_path, era):
     assert gatepost("audit", "verify", "--strict").returncode == 0
 
 
+@posix
 def test_a_call_that_outlasts_the_drain_is_cancelled_and_logged(tmp_path):
     config = write_config(tmp_path, upstreams=NOTES, bounds={"drain": "1s"})
     with serve(config) as gateway, gateway.client(MODERN) as client:

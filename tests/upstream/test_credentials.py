@@ -15,6 +15,7 @@ from gatepost.upstream.credentials import Credentials
 from gatepost.upstream.tokens import TokenFile
 from tests.support.authority import CLIENT_ID, CLIENT_SECRET, Authority, Remote
 from tests.support.certificates import Certificates
+from tests.support.needs import posix
 
 pytestmark = pytest.mark.anyio
 
@@ -123,6 +124,7 @@ async def test_the_private_ca_also_covers_the_authorization_server(tmp_path, sta
         assert token(await as_itself(remote, state, ca=files.ca).headers()) in authority.valid
 
 
+@posix
 async def test_a_login_serves_running_processes_which_share_each_refresh(remote, state):
     running = [as_user(remote.url, state) for _ in range(3)]
     with pytest.raises(GatepostError, match="gatepost login notes"):

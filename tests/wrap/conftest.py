@@ -60,4 +60,5 @@ def desktop(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(home))
     for name in ("APPDATA", "LOCALAPPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(home / "AppData" / "Local"))
     return Desktop(home)

@@ -8,10 +8,10 @@ import pytest
 
 from gatepost.config.load import default_config_file
 from gatepost.wrap.survey import unguarded
+from tests.support.needs import posix
 
 ONE = {"a": {"command": "x"}}
 TOML = '[mcp_servers.a]\ncommand = "x"\n'
-posix = pytest.mark.skipif(sys.platform == "win32", reason="links and modes")
 
 
 def servers(file):

@@ -1,6 +1,7 @@
 """A wrapped entry, started as a client starts it, reaches its server through Gatepost."""
 
 import json
+import os
 import tomllib
 
 import pytest
@@ -21,6 +22,7 @@ def usual_state_folder(desktop, monkeypatch):
 
 def client_of(entry, **forwarded):
     env = entry.get("env", {}) | forwarded
+    env["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"]  # HOME, on Windows
     return Client(StdioServerParameters(command=entry["command"], args=entry["args"], env=env))
 
 

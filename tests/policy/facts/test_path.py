@@ -7,6 +7,7 @@ import pytest
 from gatepost.config.model import PathRule
 from gatepost.policy.facts.path import Paths
 from gatepost.policy.facts.unreadable import Unreadable
+from tests.support.needs import posix
 
 REMOTE = Paths(PathRule(inside=("/srv/docs",), base="/srv/docs", resolve=False))
 WINDOWS = Paths(PathRule(inside=("C:\\Docs",), base="C:\\Docs", resolve=False))
@@ -40,21 +41,25 @@ def local(root, **rule):
         ("FILE://localhost{}/docs/out", ["private"]),
     ],
 )
+@posix
 def test_every_place_that_a_path_may_lead_to_is_a_reading(root, text, readings):
     assert local(root).facts(text.format(root))["readings"] == [f"{root}/{each}" for each in readings]
 
 
+@posix
 def test_a_relative_path_needs_a_base(root):
     assert local(root, base=f"{root}/docs").facts("out/x")["path"] == f"{root}/private/x"
     with pytest.raises(Unreadable, match="absolute"):
         local(root).facts("a")
 
 
+@posix
 def test_a_folder_is_resolved_like_the_paths_in_it(root):
     assert local(root).folder(f"{root}/docs/out/") == f"{root}/private/"
     assert local(root).folder("/") == "/"
 
 
+@posix
 def test_without_resolving_symlinks_are_not_followed(root):
     assert local(root, resolve=False).facts(f"{root}/docs/out")["readings"] == [f"{root}/docs/out"]
 
@@ -110,6 +115,7 @@ def test_windows_aliases_are_refused(text):
         WINDOWS.facts(text)
 
 
+@posix
 def test_the_file_that_the_system_finds_is_among_the_readings(root):
     rng = random.Random(4)
     paths = local(root, base=f"{root}/docs")

@@ -8,6 +8,7 @@ import pytest
 from gatepost.policy.facts.shell import shell_facts
 from gatepost.policy.facts.unreadable import Unreadable
 from tests.support import needs
+from tests.support.needs import posix
 
 
 @pytest.mark.parametrize(
@@ -78,6 +79,7 @@ def test_quoted_words_come_back_whole():
         assert shell_facts(shlex.join(argv)) == {"commands": [argv], "features": []}
 
 
+@posix
 def test_bash_splits_a_simple_command_as_the_facts_do(tmp_path):
     rng = random.Random(2)
     expected = {}
