@@ -18,6 +18,8 @@ TOOL = f"{SERVER}    tools:\n      t:\n"
         (f"{SERVER}mcpServers:\n  a: {{command: y}}\n", 5, "already set on line 3"),
         ("\nlimts: []\n", 2, "Did you mean 'limits'?"),
         (f"{TOOL}        hdie: true\n", 6, "Did you mean 'hide'?"),
+        (f"{TOOL}        arguments: {{p: {{path: {{inside: []}}}}}}\n", 6, "would allow all"),
+        (f"{TOOL}        arguments: {{u: {{url: {{hosts: []}}}}}}\n", 6, "would allow all"),
         (f"{SERVER}    hide: true\n", 4, "Indent it under 'tools'"),
         (f"{SERVER}    limits: []\n", 4, "top level"),
         (f"{SERVER}  tools:\n    t: {{hide: true}}\n", 4, "Indent it under a server"),
@@ -86,6 +88,9 @@ def test_it_names_the_line_and_the_fix(refusal, text, line, fix):
     [
         (f"{SERVER}    tools:\n      a__t: {{hide: true}}\n", "Did you mean 't'?"),
         (f"{TOOL}        labels: [untrusted]\n        deny_after: [untrused]\n", "Did you mean 'untrusted'?"),
+        (f"{SERVER}    tools:\n      delete_.*: {{hide: true}}\n", "one name or glob"),
+        (f"{SERVER}    tools:\n      write, move: {{hide: true}}\n", "one name or glob"),
+        ("limits: [{rate: 1/day, tools: ['a|b']}]", "one name or glob"),
         (f"{SERVER}    env:\n      profile: git\n", "indent it less"),
     ],
 )

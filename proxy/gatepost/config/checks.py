@@ -11,6 +11,7 @@ from gatepost.config.nodes import Node, suggest
 from gatepost.config.values import PLAIN_HTTP, is_header, is_plain_remote
 
 _GUARD_KEYS = ("profile", "validate", "max_result", "max_concurrent", "isolation", "roots", "only")
+_NOT_A_GLOB = re.compile(r"(^|[_-])\.[*+]|^\^|\$$|[|,]")  # a regex, or several names
 
 
 class Fault(NamedTuple):
@@ -76,8 +77,14 @@ def _limits(config: Config) -> Iterator[Fault]:
                     f"no upstream is named '{name}'. {suggest(name, config.upstreams)} "
                     "For a server that `run --name NAME` starts, add 'NAME: {}' under 'upstreams'.",
                 )
+        yield from (fault.under("limits", index) for fault in _not_globs(limit.tools or ()))
         for name in config.upstreams:
             yield from (fault.under("limits", index) for fault in _prefixed(name, limit.tools or ()))
+
+
+def _not_globs(tools: tuple[str, ...]) -> Iterator[Fault]:
+    for tool in filter(_NOT_A_GLOB.search, tools):
+        yield Fault(("tools", tool), "this is read as one name or glob, such as 'delete_*'.", fatal=False)
 
 
 def _prefixed(upstream: str, tools: tuple[str, ...]) -> Iterator[Fault]:
@@ -91,7 +98,8 @@ def _prefixed(upstream: str, tools: tuple[str, ...]) -> Iterator[Fault]:
 
 def _upstreams(config: Config) -> Iterator[Fault]:
     for name, upstream in config.upstreams.items():
-        faults = [*_connection(upstream), *_prefixed(name, tuple(upstream.tools))]
+        tools = tuple(upstream.tools)
+        faults = [*_connection(upstream), *_prefixed(name, tools), *_not_globs(tools)]
         for tool, rule in upstream.tools.items():
             for argument, checks in rule.arguments.items():
                 faults += [fault.under("tools", tool, "arguments", argument) for fault in _argument(checks)]

@@ -37,6 +37,7 @@ _PARSERS: dict[Any, Callable[[str], Any]] = {
     model.Rate: values.parse_rate,
     model.Address: values.parse_address,
 }
+_OPEN_WHEN_EMPTY = ((model.PathRule, "inside"), (model.UrlRule, "hosts"))
 _JSON_WORD = re.compile(r"true|false|null|-?(0|[1-9]\d{0,99})(\.\d+)?(e[+-]?\d{1,2})?")
 
 
@@ -106,6 +107,10 @@ class Decoder:
         for key, child in node.value.items():
             if key not in keys:
                 raise self.error(child, _unknown_key(key, kind))
+            if child.value == [] and (kind, key) in _OPEN_WHEN_EMPTY:
+                raise self.at(key).error(
+                    child, "an empty list would allow all. Fill it, or use 'forbid: true' to allow none."
+                )
         for key in required_keys(kind):
             if key not in node.value:
                 raise self.error(node, f"'{key}' is missing. Add it.")
