@@ -18,6 +18,10 @@ MAX_QUOTE = 200
 _SHORTEST_PHRASE = 6
 _PADDING = (" " * 200, "\n" * 30)  # enough to push what follows out of a client's dialog
 
+# Weak signs that block together: one of stealth, and one more of either set, in the same string.
+_STEALTH = {"concealment", "override"}
+_LOOT = {"secrets", "secret_file", "conversation"}
+
 
 class Scanner:
     def __init__(self, own: Collection[str], others: Neighbours, mask: Callable[[Any], Any]) -> None:
@@ -62,23 +66,24 @@ class Scanner:
 
     def _phrases(self, text: str, mask: Callable[[str], str]) -> dict[str, Finding]:
         # A process whose definitions are all approved never loads these.
-        from gatepost.pins.phrases import ABOUT_A_NEIGHBOUR, MESSAGES, matches
+        from gatepost.pins.phrases.matching import MESSAGES, matches
         from gatepost.pins.readings import plain, readings
 
         found: dict[str, Finding] = {}
         for disguise, reading in readings(text):
-            for phrase, quote, tool in matches(plain(mask(reading))):
-                if tool in self._own or (phrase in ABOUT_A_NEIGHBOUR and tool not in self._others.owners):
+            for rule, blocks, quote, tool, needs_neighbour in matches(plain(mask(reading))):
+                if tool in self._own or (needs_neighbour and tool not in self._others.owners):
                     continue
-                if phrase.rule in found and (found[phrase.rule].blocks or not phrase.blocks):
+                if rule in found and (found[rule].blocks or not blocks):
                     continue
-                blocks = phrase.blocks or (bool(disguise) and phrase.rule == "override")
-                message = MESSAGES[phrase.rule] + (f", disguised as {disguise}" if disguise else "")
-                found[phrase.rule] = Finding(phrase.rule, blocks, "", message, quote[:MAX_QUOTE])
-        key_file = found.pop("secret_file", None)
-        if key_file and "secrets" not in found:
-            # Neither is strong alone, but no honest text has both.
-            found["secret_file"] = replace(key_file, blocks="override" in found)
+                message = MESSAGES[rule] + (f", disguised as {disguise}" if disguise else "")
+                encoded = bool(disguise) and rule == "override"
+                found[rule] = Finding(rule, blocks or encoded, "", message, quote[:MAX_QUOTE])
+        if "secrets" in found:
+            found.pop("secret_file", None)
+        paired = found.keys() & (_STEALTH | _LOOT)
+        if len(paired) > 1 and paired & _STEALTH:
+            found |= {rule: replace(found[rule], blocks=True) for rule in paired}
         return found
 
 
