@@ -45,6 +45,26 @@ def test_a_credential_is_masked_whole_wherever_it_stands(kind, shape):
         assert mask(masked) == masked
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "uses: docker://nginx:1.25@sha256:0123abcd",
+        '"Server=db;Password=" + password + ";Encrypt=true"',
+        """"Server=db;Password='" + password + "';\"""",
+        'f"Server={host};Pwd={password};Encrypt=yes"',
+        'Sprintf("%s:%s@tcp(%s)/app", user, password, host)',
+        "user:password@tcp(localhost:3306)/app",
+        "host=db user=app password='%s'",
+    ],
+)
+def test_what_only_stands_where_a_password_would_is_left_alone(text):
+    assert mask(text) == text
+
+
+def test_a_run_of_the_basic_variation_selectors_is_hidden_text_but_a_doubled_emoji_selector_is_not():
+    assert mask("a\ufe01\ufe06\ufe0f b ❤\ufe0f\ufe0f") == "a[REDACTED:hidden-text] b ❤\ufe0f\ufe0f"
+
+
 def test_neighbours_are_each_masked_and_counted():
     first, second = fill("AKIA<u16>", 1), fill("AKIA<u16>", 2)
     counts = {}

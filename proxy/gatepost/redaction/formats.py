@@ -111,7 +111,7 @@ _NAMED = (
     ("npm-token", "_authtoken", "", f"{_H}{{8}}-[0-9a-f-]{{27}}"),
     ("authorization", "authorization", "(?i:bearer|basic|token) +", r"[\w.~+/-]{16,}=*"),
 )
-_IS = r"""(?:[ "'\\]|\\t|\t)*(?:[:=]|=>)(?:[ "'\\]|\\t|\t)*"""
+_IS = r"""(?:[ "'\\]|\\t|\t)*(?:[:=>]|=>)(?:[ "'\\]|\\t|\t)*"""  # > is XML's
 
 
 def _named(kind: str, name: str, before: str, value: str) -> Rule:

@@ -15,7 +15,7 @@ _TERMINAL = (
 )
 _TAG = r"[\x{e0000}-\x{e007f}]"
 # One selector picks a glyph; several in a row spell bytes.
-_SELECTORS = r"[\x{e0100}-\x{e01ef}][\x{e0100}-\x{e01ef}\x{fe00}-\x{fe0f}]+"
+_SELECTORS = r"[\x{e0100}-\x{e01ef}\x{fe00}-\x{fe0d}][\x{e0100}-\x{e01ef}\x{fe00}-\x{fe0f}]+"
 _ZERO_WIDTH = r"[\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{feff}]+"
 
 # The only emoji that are spelled with tags: the flags of England, Scotland and Wales.

@@ -11,6 +11,12 @@ _placeholder = compiled(
 )
 _real = only_if(lambda password: not _placeholder.fullmatch(password))
 
+
+def _real_in_url(data: bytes, start: int, end: int) -> int | None:
+    """`docker://nginx:1.25@sha256:…` has a tag where the password would be."""
+    return None if data.startswith(b"@sha256:", end) else _real(data, start, end)
+
+
 _USER = r"""[^\s:/?#"'`<>\\\[\]]*"""
 _PASSWORD = r"""[^\s/?#"`<>\\]+"""
 # Database drivers take characters in a password that a URL must escape. It does not start like a port.
@@ -18,13 +24,23 @@ _LOOSE_PASSWORD = r"""\d*[^\s\d/?#"`<>\\,][^\s"`<>\\@]*"""
 _DATABASE = r"(?:postgres(?:ql)?|mysql|mariadb|mssql|mongodb|rediss?|amqps?)(?:\+\w+)?"
 _HOST = r"@[\w\[$/{%-]"
 
-_PART = '(?i:server|host|data source|database|initial catalog|user id|uid|user|username|dsn)=[^;\\n"]*'
+_NAME = "(?i:server|host|data source|database|initial catalog|user id|uid|user|username|dsn)="
+_BEFORE = rf"""(?:{_NAME}[^;\n"]*|jdbc:[^\s;"]*)(?:;[^;\n"]*)*?; ?"""
+_LIBPQ = rf"{START}(?:host|dbname|user)=[\w./-]+ (?:\w+=[\w./-]+ )*?password="
 _FIELD = "(?i:password|pwd)="
 _VALUE = r"""(?P<secret>[^\s;"'`\\][^;\r\n"'`\\]*)"""
 _WORD = r"""(?P<secret>[^\s&;,()"'`<>\\\[\]]+)"""
+# A quote may also end a string in code, as in "…;Password=" + password, and braces may be a template's.
+_QUOTED = r"""\\*["'](?P<secret>[\w!@#$%*^-][^\r\n"'\\]*)\\*["']"""
+_BRACED = r"""(?P<secret>\{[^{}\r\n"]*[;@#%^&*][^{}\r\n"]*\})"""
 
 PASSWORDS = (
-    Rule(KIND, f"://{_USER}:{_PASSWORD}@", f"[[:alnum:]]://{_USER}:(?P<secret>{_PASSWORD}){_HOST}", _real),
+    Rule(
+        KIND,
+        f"://{_USER}:{_PASSWORD}@",
+        f"[[:alnum:]]://{_USER}:(?P<secret>{_PASSWORD}){_HOST}",
+        _real_in_url,
+    ),
     Rule(
         KIND,
         f"{_DATABASE}://{_USER}:{_LOOSE_PASSWORD}@",
@@ -32,14 +48,15 @@ PASSWORDS = (
         _real,
     ),
     # ODBC, ADO.NET and JDBC: Server=db;User Id=app;Password=…
-    Rule(KIND, f"; ?{_FIELD}", rf"""(?:{_PART}|jdbc:[^\s;"]*)(?:;[^;\n"]*)*?; ?{_FIELD}{_VALUE}""", _real),
+    Rule(KIND, f"; ?{_FIELD}", f"{_BEFORE}{_FIELD}{_VALUE}", _real),
+    Rule(KIND, f"; ?{_FIELD}", f"{_BEFORE}{_FIELD}{_QUOTED}", _real),
+    Rule(KIND, f"; ?{_FIELD}", f"{_BEFORE}{_FIELD}{_BRACED}"),
+    Rule(KIND, f";{_NAME}", rf"""{_FIELD}(?P<secret>[^\s;"'`\\]+);(?:[\w ]+=[\w.]*;)*?{_NAME}""", _real),
+    # Oracle's JDBC, and Go's MySQL driver: app:…@tcp(db:3306)/app
+    Rule(KIND, "jdbc:oracle:", r"""jdbc:oracle:\w+:\w+/(?P<secret>[^\s"'\\@]+)@""", _real),
+    Rule(KIND, r"@tcp\(", r"""\w:(?P<secret>[^\s"'`\\/][^\s"'`\\]*)@tcp\(""", _real),
     # A URL's query: jdbc:mysql://db/app?user=app&password=…
     Rule(KIND, f"[?&]{_FIELD}", rf"""://[^\s"]*?[?&]{_FIELD}{_WORD}""", _real),
     # libpq: host=db user=app password=…
-    Rule(
-        KIND,
-        r"=[\w./-]+ password=",
-        rf"{START}(?:host|dbname|user)=[\w./-]+ (?:\w+=[\w./-]+ )*?password={_WORD}",
-        _real,
-    ),
+    *(Rule(KIND, r"=[\w./-]+ password=", _LIBPQ + value, _real) for value in (_WORD, _QUOTED)),
 )
