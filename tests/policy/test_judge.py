@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 
 import psutil
@@ -242,8 +243,8 @@ async def test_trimming_and_remembering_never_change_a_decision(tmp_path, rules,
 
 
 async def test_a_repeated_question_needs_no_worker(tmp_path):
-    async with judging(tmp_path, "allow if input.arguments.path") as judge:
-        await judge.decide(call(arguments={"path": "a", "content": "one"}))
+    async with judging(tmp_path, "allow if input.name") as judge:
+        await judge.decide(call(arguments={"path": "b", "content": "one"}))
         workers()[0].suspend()
         assert (await judge.decide(call(arguments={"path": "a", "content": "two" * 10**5}))).allowed
 
@@ -304,6 +305,7 @@ class TestOpa:
         try:
             async with judging(tmp_path, "allow := true", config) as judge:
                 server.process.suspend()
+                os.waitpid(server.process.pid, os.WUNTRACED)
                 assert "did not decide within 0.5 s" in (await judge.decide(call())).failure.reasons[0]
                 server.stop()
                 assert "did not answer" in (await judge.decide(call())).failure.reasons[0]

@@ -1,5 +1,6 @@
 """Turns a round of a call into the fields of its two records: redacted, bounded, and without results."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from gatepost.pipeline.call import Call
 from gatepost.pipeline.refusal import Refusal
 from gatepost.redaction.redactor import Redactor
 from gatepost.wire.codec import Json, canonical
+from gatepost.wire.translate import without
 
 Kept = Literal["full", "masked", "cut", "digest"]
 
@@ -32,13 +34,22 @@ _HEX = "0123456789abcdef"
 
 def subject(call: Call, redactor: Redactor) -> Json:
     """What both records say."""
+    named = _named if len(call.method) + len(call.name or "") <= _NAME_LENGTH else _named.__wrapped__
+    fields = named(
+        call.upstream, call.caller.id, call.method, call.name, redactor, redactor.scanners.everything
+    )
+    return {"call_id": call.id, "round": call.round, **fields}
+
+
+@lru_cache(maxsize=1024)
+def _named(
+    upstream: str, caller: str, method: str, name: str | None, redactor: Redactor, _rules: object
+) -> Json:
     # Masked before it is cut: half a secret would not be recognised.
-    method, name = redactor.mask_visible([call.method, call.name])
+    method, name = redactor.mask_visible([method, name])
     return {
-        "call_id": call.id,
-        "round": call.round,
-        "upstream": call.upstream,
-        "caller": _cut(call.caller.id, _NAME_LENGTH),
+        "upstream": upstream,
+        "caller": _cut(caller, _NAME_LENGTH),
         "method": _cut(method, _NAME_LENGTH),
         "tool": name and _cut(name, _NAME_LENGTH),
     }
@@ -46,7 +57,8 @@ def subject(call: Call, redactor: Redactor) -> Json:
 
 def request(call: Call, redactor: Redactor, settings: Audit, *, digest: bool, passed: bool) -> Json:
     refusals = [call.refusal, *call.observed] if call.refusal else call.observed
-    arguments, kept = _arguments(call.arguments, redactor, settings.max_arguments, digest)
+    given = without(call.decision.input, _NOT_INPUT) if call.decision else None
+    arguments, kept, given = _kept(call.arguments, given, redactor, settings.max_arguments, digest)
     fields: Json = {
         "arguments": arguments,
         "arguments_kept": kept,
@@ -66,7 +78,7 @@ def request(call: Call, redactor: Redactor, settings: Audit, *, digest: bool, pa
     if call.decision:
         if call.decision.asks:
             fields["asks"] = [_WITHHELD] if digest else _texts(call.decision.asks, redactor)
-        if given := _input(call.decision.input, redactor, settings.max_arguments, kept):
+        if given:
             fields["input"] = given
     return fields
 
@@ -114,6 +126,17 @@ def _decision(call: Call, passed: bool) -> str:
     return "ask" if call.outcome == "input_required" else "none"
 
 
+def _kept(
+    arguments: Json, given: Json | None, redactor: Redactor, limit: int, digest: bool
+) -> tuple[Any, Kept, Json | None]:
+    """The arguments and the rest of the policy's input. One look clears most calls."""
+    both = [arguments, given]
+    if not digest and len(lines.ascii_json(both)) <= limit and redactor.mask_visible(both) is both:
+        return arguments, "full", given
+    shown, kept = _arguments(arguments, redactor, limit, digest)
+    return shown, kept, given and _input(given, redactor, limit, kept)
+
+
 def _arguments(given: Json, redactor: Redactor, limit: int, digest: bool) -> tuple[Any, Kept]:
     masked = redactor.mask_visible(given)
     if not digest and len(lines.ascii_json(masked)) <= limit:
@@ -126,8 +149,7 @@ def _arguments(given: Json, redactor: Redactor, limit: int, digest: bool) -> tup
     return {**summary, "beginning": text[: min(limit, _TEXT_LENGTH)].decode()}, "cut"
 
 
-def _input(given: Json, redactor: Redactor, limit: int, kept: Kept) -> Json | None:
-    rest = {key: value for key, value in given.items() if key not in _NOT_INPUT}
+def _input(rest: Json, redactor: Redactor, limit: int, kept: Kept) -> Json | None:
     if kept in ("cut", "digest"):
         rest.pop("facts", None)  # they restate the arguments
     masked: Json = redactor.mask_visible(rest)

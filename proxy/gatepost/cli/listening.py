@@ -6,15 +6,25 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gatepost.config.model import Address, Tls
+from gatepost.corked import Corked
 from gatepost.errors import GatepostError, UsageError
 
 BACKLOG = 2048
 KEEP_ALIVE = 75  # seconds; longer than a balancer's, so that it never writes to a socket that we are closing
+
+
+class _Protocol(HttpToolsProtocol):
+    """uvicorn writes a response's head and body apart."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(cast(asyncio.Transport, Corked(transport)))
 
 
 class _Server(uvicorn.Server):
@@ -43,7 +53,7 @@ class Port:
         logging.getLogger("uvicorn").setLevel(logging.ERROR)
         settings = uvicorn.Config(
             app,
-            http="httptools",
+            http=_Protocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -51,6 +61,7 @@ class Port:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=KEEP_ALIVE,
             ssl_certfile=tls.cert if tls else None,

@@ -8,13 +8,14 @@ from typing import Any
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
+from gatepost.alarms import Alarms
 from gatepost.background import spawn
 from gatepost.config.model import Config
 from gatepost.downstream.auth import ENDPOINT, Authenticator, Unauthorized
 from gatepost.downstream.conversation import Conversation, is_modern
 from gatepost.downstream.leases import Leases, SignIn
 from gatepost.downstream.origins import Origins
-from gatepost.downstream.reply import Headers, Reply, respond
+from gatepost.downstream.reply import WATCH_AFTER, Headers, Reply, respond
 from gatepost.downstream.sessions import HttpSession, Sessions
 from gatepost.downstream.unreadable import answer_unreadable, too_large
 from gatepost.pipeline.call import Caller
@@ -48,6 +49,7 @@ class HttpServer:
         self.sessions = Sessions()
         self.authenticator = authenticator
         self._leases = Leases()
+        self._alarms = Alarms(WATCH_AFTER)
         self._hub = hub
         self._everything = Router(hub)
         exposed = ["mcp-session-id", "www-authenticate"]
@@ -97,10 +99,11 @@ class HttpServer:
             await respond(send, error.status, error.body, error.headers)
 
     def _router(self, path: str) -> Router:
-        name = path[len(ENDPOINT) :].strip("/")
-        if name and name not in self._hub.upstreams:
+        if path == ENDPOINT or not (name := path[len(ENDPOINT) :].strip("/")):
+            return self._everything
+        if name not in self._hub.upstreams:
             raise HttpError(404, "Not found: no upstream has that name")
-        return Router(self._hub, name) if name else self._everything
+        return Router(self._hub, name)
 
     async def _post(
         self, router: Router, sign_in: SignIn, headers: dict[str, str], receive: Receive, send: Send
@@ -122,7 +125,9 @@ class HttpServer:
         if "traceparent" in headers:
             _add_trace(message, headers)
         accepted = headers.get("accept", "*/*")
-        reply = Reply(receive, send, may_stream="text/event-stream" in accepted or "*" in accepted)
+        reply = Reply(
+            receive, send, self._alarms, may_stream="text/event-stream" in accepted or "*" in accepted
+        )
         greeting = type(message) is dict and message.get("method") == "initialize"
         version = headers.get("mcp-protocol-version")
         claims_modern = version and version not in revisions.LEGACY and "mcp-session-id" not in headers
@@ -181,7 +186,7 @@ class HttpServer:
             self.sessions.end(session)
             await respond(send, 200)
             return
-        reply = Reply(receive, send)
+        reply = Reply(receive, send, self._alarms)
         try:
             with self._leases.hold(sign_in, partial(session.end_stream, reply)):
                 await session.hold_stream(reply)
@@ -204,10 +209,7 @@ class HttpServer:
 
 
 async def _legacy(session: HttpSession, caller: Caller, message: Any, reply: Reply) -> None:
-    asks = any(
-        type(m) is dict and "id" in m and "method" in m
-        for m in (message if type(message) is list else [message])
-    )
+    asks = any(map(_is_request, message)) if type(message) is list else _is_request(message)
     if asks:
         session.posts.append(reply)
         if session.asked:
@@ -222,6 +224,10 @@ async def _legacy(session: HttpSession, caller: Caller, message: Any, reply: Rep
     if answer is None and asks and reply.open:  # it was cancelled: a stream that ends without a response
         reply.stream()
     await reply.finish(_legacy_status(answer), answer)
+
+
+def _is_request(message: Any) -> bool:
+    return type(message) is dict and "id" in message and "method" in message
 
 
 def _offer(reply: Reply, session: HttpSession | None, message: Json) -> None:
@@ -265,7 +271,7 @@ async def _read(receive: Receive, limit: int) -> tuple[bytes, bool]:
 
 
 def _add_trace(message: Any, headers: dict[str, str]) -> None:
-    if type(message) is dict and "id" in message and "method" in message:
+    if _is_request(message):
         params = message.setdefault("params", {})
         if type(params) is dict and "traceparent" not in member(params, "_meta"):
             params["_meta"] = {**member(params, "_meta"), **mirrored.trace(headers)}

@@ -8,6 +8,7 @@ from typing import Any
 
 from starlette.types import Receive, Send
 
+from gatepost.alarms import Alarms
 from gatepost.background import spawn
 from gatepost.wire.codec import Json, encode
 from gatepost.wire.framing import sse_event
@@ -34,26 +35,27 @@ async def respond(send: Send, status: int, body: Any = None, headers: Headers = 
 
 class Reply:
     __slots__ = (
+        "_alarms",
         "_more",
         "_pump",
         "_receive",
         "_send",
         "_size",
-        "_timer",
         "_unsent",
         "_watcher",
         "on_gone",
         "open",
     )
 
-    def __init__(self, receive: Receive, send: Send, *, may_stream: bool = True) -> None:
+    def __init__(self, receive: Receive, send: Send, alarms: Alarms, *, may_stream: bool = True) -> None:
         self._receive = receive
         self._send = send
         self.open = may_stream  # it takes messages
         self.on_gone: Callable[[], None] | None = None
         self._pump: asyncio.Task[None] | None = None
         self._watcher: asyncio.Task[None] | None = None
-        self._timer = asyncio.get_running_loop().call_later(WATCH_AFTER, self._start_watching)
+        self._alarms = alarms
+        alarms.set(self._start_watching)
 
     def offer(self, message: Json) -> bool:
         if not self.open:
@@ -74,7 +76,7 @@ class Reply:
     def end(self) -> None:
         """Stop taking messages, and watching."""
         self.open = False
-        self._timer.cancel()
+        self._alarms.clear(self._start_watching)
         if self._watcher:
             self._watcher.cancel()
 

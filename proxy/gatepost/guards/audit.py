@@ -26,7 +26,7 @@ class AuditGuard(Guard):
         self._log = log
         self._redactors = redactors
         self._refused: dict[str, deque[float]] = {}  # by caller, the longest quiet first
-        self._subjects: dict[Call, Json] = {}  # of the calls under way, to spare masking them twice
+        self._subjects: dict[Call, Json] = {}  # of the calls under way, to spare making them twice
 
     async def on_request(self, call: Call) -> None:
         redactor = self._redactors.of(call.upstream)

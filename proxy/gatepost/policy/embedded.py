@@ -10,9 +10,11 @@ import os
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
+from gatepost.corked import Corked
 from gatepost.errors import UsageError
 from gatepost.policy.engine import EngineError, PolicyError, Program
 from gatepost.policy.rego import worker
@@ -43,7 +45,9 @@ class Embedded:
     def __init__(self, program: Program, deadline: float, coverage: bool) -> None:
         self._loop = asyncio.get_running_loop()
         self._deadline = deadline
-        self._setup = encode([program.library, program.user, program.data, deadline, coverage]) + worker.END
+        self._setup = [program.library, program.user, program.data, deadline, coverage]
+        # Answering a batch at once is cheaper, but hides which request a worker died of.
+        self.together = True
         self._worker: _Worker | None = None
         self._closed = False
 
@@ -86,7 +90,7 @@ class Embedded:
             await asyncio.shield(self._worker.ended)
 
     def _start(self) -> "_Worker":
-        self._worker = _Worker(self, self._setup, self._deadline)
+        self._worker = _Worker(self, encode([*self._setup, self.together]) + worker.END, self._deadline)
         if self._closed:  # a call that began before a reload still gets its answer
             self._loop.call_soon(self._worker.finish)
         return self._worker
@@ -109,7 +113,7 @@ class _Worker(asyncio.SubprocessProtocol):
         self._loop = asyncio.get_running_loop()
         self._pending: deque[_Pending] = deque()
         self._unsent = [setup]
-        self._write = self._unsent.append
+        self._write: Callable[[bytes], None] = self._unsent.append
         self._process: asyncio.SubprocessTransport | None = None
         self._unread = bytearray()
         self._loaded = False
@@ -147,14 +151,9 @@ class _Worker(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
-        pipe = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
-
-        def write(request: bytes) -> None:
-            if not pipe.is_closing():  # else the successor is about to get it
-                pipe.write(request)
-
-        self._write = write
-        write(b"".join(self._unsent))
+        # What a dying worker's pipe drops, its successor is about to get.
+        self._write = Corked(cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))).write
+        self._write(b"".join(self._unsent))
         self._unsent.clear()
         if self._finishing:
             self.finish()
@@ -191,6 +190,8 @@ class _Worker(asyncio.SubprocessProtocol):
             self._process.close()
         # Answers come in order, so the first unanswered request is the one that it died of.
         failed = min(1, len(self._pending)) if self._loaded else len(self._pending)
+        if self._loaded and self._engine.together and len(self._pending) > 1:
+            failed, self._engine.together = 0, False  # the successor will show which
         for _ in range(failed):
             if not (answer := self._pending.popleft()[1]).done():
                 answer.set_exception(EngineError(self._cause(status)))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import msgspec
 
@@ -32,7 +33,9 @@ _encode = msgspec.json.Encoder().encode
 
 def public(document: Json) -> Json:
     """The input as it is shown and recorded. `Inputs.complete` derives the rest again."""
-    return {key: value for key, value in document.items() if key != "derived"}
+    shown = document.copy()
+    shown.pop("derived", None)
+    return shown
 
 
 class Inputs:
@@ -71,14 +74,17 @@ class Inputs:
         derived: Json = {}
         if upstream is None or document["method"] != "tools/call":
             return derived
-        if entries := _covering(self._beyond_arguments[document["upstream"]], document["name"]):
+        ruled = self._beyond_arguments[document["upstream"]]
+        if ruled and (entries := _covering(ruled, document["name"])):
             derived["entries"] = entries
         if upstream.only is not None and not _covering(upstream.only, document["name"]):
             derived["unlisted"] = True
         return derived
 
     def _ruled(self, document: Json) -> list[Ruled]:
-        prepared = self._entries.get(document["upstream"], {})
+        prepared = self._entries.get(document["upstream"])
+        if not prepared:
+            return []
         if document["method"] == "prompts/get":
             # The fetch server, for one, has a prompt that does what its tool of that name does.
             return prepared.get(document["name"], [])
@@ -132,13 +138,18 @@ def _common(
         "name": name,
         "caller": {"id": caller.id, "roles": list(caller.roles), "claims": caller.claims},
         "labels": labels,
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "time": _time(int(time.time())),
     }
     if tool is not None:
         if "annotations" not in tool.cache:
             tool.cache["annotations"] = _annotations(tool.definition or {})
         document["tool"] = {"annotations": tool.cache["annotations"], "digest": tool.digest}
     return document
+
+
+@lru_cache(maxsize=1)
+def _time(epoch: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
 
 
 def _annotations(definition: Json) -> Json:

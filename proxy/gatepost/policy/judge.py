@@ -19,6 +19,7 @@ from gatepost.wire.codec import Json, canonical
 
 # Items per evaluation: a long list stays far from the deadline, and calls get their turn in between.
 CHUNK = 32
+_PLAINLY_ALLOWED = {"allowed": True, "hidden": [], "deny": [], "ask": [], "labels": [], "role_hidden": False}
 
 Pinned = dict[str, dict[str, Json]]  # approved definitions, by upstream and tool
 
@@ -84,6 +85,8 @@ class Judge:
         answer = await self._engine.evaluate(library.DECISION, document)
         if answer is None:
             raise PolicyError("the policy's decision is undefined")
+        if answer == _PLAINLY_ALLOWED:
+            return Verdict(True, [], [], [], self.digest, public(document))
         hides = texts(answer["hidden"])
         return Verdict(
             answer["allowed"] is True,

@@ -10,10 +10,12 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gatepost.store.base import Charge, StoreUnavailable, Window, key_bytes, key_text
+from gatepost.store.turns import Turn
 
 T = TypeVar("T")
 
@@ -51,9 +53,11 @@ class SqliteStore:
         self._cursor: sqlite3.Cursor | None = None
         self._writes_to_sweep = 1  # a short-lived process sweeps too
         self._swept_to: tuple[str, int] = _FIRST_CHARGE
+        self._read = partial(self._run, _get)
+        self._turn = Turn(partial(self._run, self._write, self._charge_each), self.refund)
 
     async def get(self, space: str, key: str) -> bytes | None:
-        return await self._run(_get, space, key)
+        return await self._turn.get((space, key), self._read)
 
     async def items(self, space: str) -> dict[str, bytes]:
         return await self._run(_items, space)
@@ -70,7 +74,7 @@ class SqliteStore:
         await self._run(self._write, _set, space, key, None, None)
 
     async def charge(self, windows: Sequence[Window]) -> Charge:
-        return await self._run(self._write, _charge, windows)
+        return await self._turn.charge(windows)
 
     async def refund(self, charge: Charge) -> None:
         if charge.receipt:
@@ -122,6 +126,7 @@ class SqliteStore:
         return db
 
     def _write(self, db: sqlite3.Cursor, operation: Callable[..., T], *arguments: Any) -> T:
+        self._turn.forget_reads()
         db.execute("BEGIN IMMEDIATE")
         try:
             self._writes_to_sweep -= 1
@@ -133,6 +138,10 @@ class SqliteStore:
             db.connection.rollback()
             raise
         return result
+
+    def _charge_each(self, db: sqlite3.Cursor, calls: list[Sequence[Window]]) -> list[Charge]:
+        self._writes_to_sweep -= len(calls) - 1
+        return [_charge(db, windows) for windows in calls]
 
     def _sweep(self, db: sqlite3.Cursor) -> None:
         """Charges have no index by expiry, which would double a charge's writes: take them in turn."""

@@ -1,7 +1,7 @@
 """Rewrites messages for a peer of another era or an older revision. Inputs are never edited."""
 
 import os
-from collections.abc import Container
+from collections.abc import Iterable
 from typing import Any
 
 from gatepost.wire import revisions
@@ -13,15 +13,18 @@ from gatepost.wire.methods import METHODS, UNKNOWN
 _BLOCK_SINCE = {"audio": revisions.WITH_BATCHES, "resource_link": revisions.WITH_LINKS}
 
 
-def without(value: Json, keys: Container[str]) -> Json:
-    return {key: inner for key, inner in value.items() if key not in keys}
+def without(value: Json, keys: Iterable[str]) -> Json:
+    kept = value.copy()
+    for key in kept.keys() & keys:
+        del kept[key]
+    return kept
 
 
 def with_meta(value: Json, meta: Json) -> Json:
     return {**value, "_meta": {**member(value, "_meta"), **meta}}
 
 
-def without_meta(value: Json, keys: Container[str]) -> Json:
+def without_meta(value: Json, keys: Iterable[str]) -> Json:
     meta = without(member(value, "_meta"), keys)
     return {**value, "_meta": meta} if meta else without(value, {"_meta"})
 

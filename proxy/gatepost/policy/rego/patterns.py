@@ -30,7 +30,23 @@ def _matches(pattern: str, text: str) -> Iterator[Any]:
         end = found.end()
 
 
+@lru_cache(maxsize=256)
+def _compile_test(pattern: str) -> Any:
+    """A set builds no match object, and so is several times quicker."""
+    _compile(pattern)
+    patterns = re2.Set.SearchSet(_OPTIONS)
+    patterns.Add(pattern)
+    patterns.Add(r"\A")  # without it, running out of memory would look like no match
+    try:
+        patterns.Compile()
+    except re2.error:
+        return None
+    return patterns
+
+
 def match(pattern: str, text: str) -> bool:
+    if (test := _compile_test(pattern)) and (found := test.Match(text.encode())):
+        return len(found) == 2
     return _compile(pattern).search(text.encode()) is not None
 
 

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 END = b"\0"
 FAILED = b"!"
@@ -50,31 +51,37 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _prepare_process()
     _end_after(LOAD_SECONDS)
-    requests = _requests()
+    batches = _batches()
     try:
-        answer, deadline = _load(next(requests))
+        setup, *first = next(batches)
+        answer, deadline, together = _load(setup)
     except Exception as error:
-        _reply(FAILED + str(error).encode())
+        _reply([FAILED + str(error).encode()])
         return
-    _reply(b"")
+    _reply([b""])
     _end_after(0)
-    for request in requests:
-        _end_after(deadline)
-        rule, _, document = request.decode().partition("\t")
-        try:
-            reply = answer(rule, document).encode()
-        except Exception as error:
-            reply = FAILED + str(error).encode().replace(END, b"")
-        _end_after(0)
-        _reply(reply)
+    for batch in chain([first], batches):
+        for requests in [batch] if together else ([request] for request in batch):
+            replies = [_answer(answer, request, deadline) for request in requests]
+            _end_after(0)
+            _reply(replies)
 
 
-def _load(setup: bytes) -> tuple[Callable[[str, str], str], float]:
+def _answer(answer: Callable[[str, str], str], request: bytes, deadline: float) -> bytes:
+    _end_after(deadline)
+    rule, _, document = request.decode().partition("\t")
+    try:
+        return answer(rule, document).encode()
+    except Exception as error:
+        return FAILED + str(error).encode().replace(END, b"")
+
+
+def _load(setup: bytes) -> tuple[Callable[[str, str], str], float, bool]:
     import json
 
     from gatepost.policy.rego.evaluator import Evaluator
 
-    library, user, data, deadline, coverage = json.loads(setup)
+    library, user, data, deadline, coverage, together = json.loads(setup)
     evaluator = Evaluator(library, user, data, coverage=coverage)
     reports: dict[str, Callable[[], str]] = {
         PING: lambda: "true",
@@ -85,22 +92,24 @@ def _load(setup: bytes) -> tuple[Callable[[str, str], str], float]:
     def answer(rule: str, document: str) -> str:
         return reports[rule]() if rule in reports else evaluator.evaluate(rule, document)
 
-    return answer, deadline
+    return answer, deadline, together
 
 
-def _requests() -> Iterator[bytes]:
+def _batches() -> Iterator[list[bytes]]:
+    """The requests that arrive together."""
     begun: list[bytes] = []
     while chunk := os.read(_STDIN, 1 << 16):
         *whole, rest = chunk.split(END)
         if whole and begun:
             whole[0] = b"".join([*begun, whole[0]])
             begun.clear()
-        yield from whole
         if rest:
             begun.append(rest)
+        if whole:
+            yield whole
 
 
-def _reply(message: bytes) -> None:
-    message += END
+def _reply(replies: list[bytes]) -> None:
+    message = END.join([*replies, b""])
     while message:
         message = message[os.write(_STDOUT, message) :]

@@ -1,0 +1,35 @@
+"""One timer for many waits of the same length, nearly all of which end early.
+
+A timer of the event loop's own for each call would cost a twentieth of the call.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+Action = Callable[[], object]
+
+
+class Alarms:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._due: dict[Action, float] = {}  # the soonest first
+        self._timer: asyncio.TimerHandle | None = None
+
+    def set(self, action: Action) -> None:
+        self._due[action] = time.monotonic() + self.seconds
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(self.seconds, self._ring)
+
+    def clear(self, action: Action) -> bool:
+        """Whether it had yet to ring."""
+        return self._due.pop(action, None) is not None
+
+    def _ring(self) -> None:
+        self._timer = None
+        for action, due in list(self._due.items()):
+            if (left := due - time.monotonic()) > 0:
+                self._timer = asyncio.get_running_loop().call_later(max(left, 0.01), self._ring)
+                return
+            del self._due[action]
+            action()

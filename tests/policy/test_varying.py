@@ -1,0 +1,65 @@
+"""Reusing a decision must never change one."""
+
+import random
+
+import pytest
+
+from gatepost.config.load import load_config
+from gatepost.pipeline.call import Call, Caller
+from gatepost.policy import library
+from gatepost.policy.embedded import Embedded
+from gatepost.policy.engine import PolicyError
+from gatepost.policy.judge import Judge
+from gatepost.redaction.redactor import Redactors
+from tests.support.harness import write_config
+
+RULES = [
+    "allow if input.arguments.n < 3",
+    'allow if "admin" in input.caller.roles',
+    "allow if small\nsmall if input.arguments.n == 4",
+    'deny contains "two" if input.arguments.n == 2',
+    'deny contains sprintf("%v", [n]) if { some n in input.arguments; n == 5 }',
+    'deny contains "text" if startswith(input.arguments.n, "x")',
+    'ask contains "odd" if odd(input.arguments.n)\nodd(n) if n in {1, 3}',
+    'ask contains "whole" if { all := input; all.arguments.n == 0 }',
+    'label contains "given" if given.n == 1',
+    'label contains "helper" if data.helpers.one',
+    'hide contains "b" if input.name == "b"',
+    'hide contains "checked" if input.derived.checks[0].values[0] == 1',
+]
+HELPERS = "package helpers\none if input.arguments.n == 1\n"
+
+
+async def outcome(answer):
+    try:
+        return await answer
+    except PolicyError as error:
+        return str(error)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("seed", range(12))
+async def test_every_decision_is_that_of_the_bare_engine(tmp_path, seed):
+    rng = random.Random(seed)
+    rules = [rng.choice(RULES[:3]), *rng.sample(RULES[3:], rng.randint(1, 4))]
+    (tmp_path / "p.rego").write_text(
+        "\n".join(["package gatepost", "import input.arguments as given", *rules])
+    )
+    (tmp_path / "helpers.rego").write_text(HELPERS)
+    tools = {"a": {"arguments": {"n": {"max": 3}}}} if seed % 2 else {}
+    policy = {"paths": ["p.rego", "helpers.rego"], "default": rng.choice(["allow", "deny"])}
+    config = load_config(write_config(tmp_path, upstreams={"u": {"tools": tools}}, policy=policy))
+    judge = await Judge.load(config, Redactors(config))
+    bare = await Embedded.open(judge.program, 10)
+    try:
+        for _ in range(80):
+            caller = Caller("key:a", rng.choice([(), ("admin",)]))
+            arguments = rng.choice([{}, {"n": "x"}, {"n": True}, *({"n": n} for n in range(6))])
+            document = judge.inputs.for_call(
+                Call("tools/call", {}, caller, "u", rng.choice("aab"), arguments)
+            )
+            expected = await outcome(bare.evaluate(library.DECISION, document))
+            assert await outcome(judge._engine.evaluate(library.DECISION, document)) == expected
+    finally:
+        await judge.close()
+        await bare.close()
