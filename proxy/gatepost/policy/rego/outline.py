@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 _TOKEN = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*+"|`[^`]*+`|\w+|:=|[=!<>]=|\S', re.ASCII)
 _INTERPOLATION = re.compile(r'\\.|[{"`]')
 _KEYWORDS = frozenset({"if", "contains", "else", "with", "as", "in", "not", "some", "every"})
+_LEADING = ("package", "import", "default")
 OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
 
 Shape = Literal["boolean", "value", "set", "object", "function"]
@@ -123,14 +124,14 @@ def tokenize(text: str) -> Iterator[Token]:
 
 
 def _statements(tokens: list[Token]) -> Iterator[list[Token]]:
-    """A statement starts with a name that opens a line, outside brackets, after a complete term."""
+    """A statement starts with a name outside brackets, after a complete term, even on the same line."""
     depth = start = 0
     for index, token in enumerate(tokens):
         if index and not depth and _is_name(token.text):
             before = tokens[index - 1]
             complete = before.text in CLOSERS or before.text[0] in '"`' or before.text[0].isdigit()
             named = _is_name(before.text) or tokens[index - 2].text == "."
-            if token.line > before.line and (complete or named):
+            if (complete or named) and not (index == start + 1 and before.text in _LEADING):
                 yield tokens[start:index]
                 start = index
         depth += (token.text in OPENERS) - (token.text in CLOSERS)
