@@ -176,3 +176,11 @@ def test_test_reports_failures_and_coverage(tmp_path):
     ]
     assert policy("test", "-c", config, "--run", "allows", code=0)["passed"] == 1
     assert policy("test", "-c", config, "--run", "allows", "--threshold", "90", code=1)["failed"] == 0
+
+
+def test_eval_names_the_labels_that_a_real_call_would_have(tmp_path):
+    upstream = harness.upstream(harness.scripted(), tools={"echo": {"labels": ["read"]}})
+    config = harness.write_config(tmp_path, upstreams={"u": upstream})
+    assert gatepost("call", "echo", "-c", config).returncode == 0
+    assert "would have the label `read`" in gatepost("policy", "eval", "echo", "-c", config).stderr
+    assert gatepost("policy", "eval", "echo", "--label", "read", "-c", config).stderr == ""

@@ -100,7 +100,9 @@ def test_a_profile_may_name_what_this_release_lacks(tmp_path):
         with: {folders: [.]}
         tools:
           ad: {ask: true}
+          read_note: {arguments: {pth: {required: true}}}
     """
     assert [text[1:] for text in warnings(tmp_path, None, config)] == [
-        "gatepost.yaml:6: notes has no tool `ad`; did you mean `add`?"
+        "gatepost.yaml:6: notes has no tool `ad`; did you mean `add`?",
+        "gatepost.yaml:7: `read_note` has no argument `pth`; did you mean `path`?",
     ]

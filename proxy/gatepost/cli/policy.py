@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gatepost.app import open_gateway
+from gatepost.app import Gateway, open_gateway
 from gatepost.audit.selection import Selection, parse_time
 from gatepost.cli import policy_reports as reports
 from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
@@ -22,6 +22,7 @@ from gatepost.policy import traffic
 from gatepost.policy.explain import explain
 from gatepost.policy.inputs import public
 from gatepost.policy.judge import Judge
+from gatepost.policy.labels import LabelBook
 from gatepost.policy.learn import learn as learn_policy
 from gatepost.policy.replay import Replay
 from gatepost.policy.replay import replay as replay_calls
@@ -138,8 +139,12 @@ def learn(
 
 
 async def _evaluate(config: Config, trial: Trial) -> Json:
-    async with _loaded(config) as (judge, pins):
+    async with _loaded(config) as (gateway, judge, pins):
         document = trial.document(judge, pins)
+        caller = document["caller"]["id"]
+        for label in await LabelBook(gateway.store).of(caller):
+            if label not in trial.labels:
+                log.warning("a real call by %s would have the label `%s`; add it with --label", caller, label)
         verdict, fired = await explain(judge, document)
     return {
         "input": public(document),
@@ -151,19 +156,20 @@ async def _evaluate(config: Config, trial: Trial) -> Json:
 
 
 async def _replay(config: Config, folders: list[Path], selection: Selection) -> Replay:
-    async with _loaded(config) as (judge, pins):
+    async with _loaded(config) as (_, judge, pins):
         pinned = {name: {pin.name: pin.definition for pin in tools} for name, tools in pins.items()}
         return await replay_calls(judge, pinned, traffic.history(folders), selection)
 
 
 @asynccontextmanager
-async def _loaded(config: Config) -> AsyncIterator[tuple[Judge, dict[str, list[Pin]]]]:
+async def _loaded(config: Config) -> AsyncIterator[tuple[Gateway, Judge, dict[str, list[Pin]]]]:
     """The policy, and each upstream's pinned tools."""
     async with open_gateway(config) as gateway:
         pins = await gateway.pins.pins()
         judge = await Judge.load(config, gateway.redactors)
         try:
-            yield judge, {name: [pin for pin in each if pin.kind == "tool"] for name, each in pins.items()}
+            tools = {name: [pin for pin in each if pin.kind == "tool"] for name, each in pins.items()}
+            yield gateway, judge, tools
         finally:
             await judge.close()
 

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from gatepost.config.load import locate
 from gatepost.config.model import Config
+from gatepost.config.reader import read_outline
 from gatepost.policy import checks
 from gatepost.policy.arguments import schemas_at
 from gatepost.policy.judge import Pinned
@@ -58,9 +59,8 @@ def _config(config: Config, name: str, tools: dict[str, Json]) -> Iterator[str]:
 
     def warn(keys: tuple[str, ...], text: str) -> Iterator[str]:
         # A profile covers several releases of its server, so it may well name what this one lacks.
-        place = locate(config, "upstreams", name, *keys)
-        if not upstream.profile or place != locate(config, "upstreams", name, *keys[:-1]):
-            yield f"{place}: {text}"
+        if not upstream.profile or _written(config, "upstreams", name, *keys):
+            yield f"{locate(config, 'upstreams', name, *keys)}: {text}"
 
     def matching(pattern: str) -> list[str]:
         return [tool for tool in tools if pattern == tool or fnmatchcase(tool, pattern)]
@@ -76,6 +76,13 @@ def _config(config: Config, name: str, tools: dict[str, Json]) -> Iterator[str]:
             if not any(schemas_at(schema, argument) for schema in schemas):
                 text = f"`{pattern}` has no argument `{argument}`{_guess(argument, _arguments(schemas))}"
                 yield from warn(("tools", pattern, "arguments", argument), text)
+
+
+def _written(config: Config, *keys: str) -> bool:
+    """Whether the user's own file has this key."""
+    assert config.file
+    written = read_outline(config.file)
+    return written.nearest(*keys) is not written.nearest(*keys[:-1])
 
 
 def _misnamed(module: Outline, rule: Rule, used: set[str]) -> Warnings:
