@@ -20,6 +20,7 @@ _reach(rule, fact) := union({
 		some statement in fact.statements
 		not statement in {"select", "insert", "update", "delete", "merge", "describe"}
 	},
+	{"may only read and change rows, but has SELECT INTO" | not rule.read_only; "select into" in fact.writes},
 }) if {
 	rule.tables
 } else := set()

@@ -20,6 +20,7 @@ test_read_only_names_the_write if {
 test_tables_alone_lets_rows_change_but_not_the_schema if {
 	_problems({"tables": ["jobs"]}, {"statements": ["update"], "writes": ["update"]}) == set()
 	count(_problems({"tables": ["jobs"]}, {"statements": ["drop"], "writes": ["drop"]})) == 1
+	count(_problems({"tables": ["lab.*"]}, {"tables": ["lab.new"], "writes": ["select into"]})) == 1
 }
 
 test_every_table_must_be_listed if {

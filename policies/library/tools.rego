@@ -50,10 +50,11 @@ findings contains {"label": label} if {
 	some label in entry.labels
 }
 
-findings contains {"deny": sprintf("this tool is closed after a call labelled `%s`", [label])} if {
+findings contains {"deny": reason} if {
 	some label in input.labels
 	some entry in entries
 	label in entry.deny_after
+	reason := sprintf("this tool is closed after a call labelled `%s`, until that expires or a person clears it", [label])
 }
 
 findings contains {"ask": sprintf("an earlier call was labelled `%s`", [label])} if {
