@@ -55,6 +55,7 @@ parser.add_argument("--endless", action="store_true")
 parser.add_argument("--scheme", default="test", help="of its resources' URIs")
 parser.add_argument("--tool", action="append", default=[], help="a further tool, which echoes")
 parser.add_argument("--start-after", help="a file; until it exists the server is silent")
+parser.add_argument("--list-after", help="a file; while it is absent, tools/list waits")
 parser.add_argument("--needs", help="a file; without it the server exits at once")
 parser.add_argument("--probe", choices=["refuse", "exit", "ignore"], default="refuse")
 parser.add_argument("--stubborn", action="store_true", help="ignore the end of input, and SIGTERM")
@@ -186,6 +187,8 @@ class Request:
 
     def on_tools_list(self):
         cursor = self.params.get("cursor")
+        while options.list_after and not os.path.exists(options.list_after):
+            time.sleep(0.02)
         if options.endless:
             return {"tools": [], "nextCursor": os.urandom(4).hex()}
         if cursor and not cursor.isdigit():
@@ -263,6 +266,20 @@ class Request:
 
     def tool_echo(self, **arguments):
         return text(arguments.get("text", arguments))
+
+    def tool_several(self, steps):
+        """With `--tool several`: each step is a tool's name and its arguments."""
+        return [getattr(self, "tool_" + name)(**arguments) for name, arguments in steps][-1]
+
+    def tool_hurry(self, method, params):
+        """With `--tool hurry`: sends a request and its own response together."""
+        self.session.waiting["early"] = queue.SimpleQueue()
+        asked = {"jsonrpc": "2.0", "id": "early", "method": method, "params": params}
+        self.send(
+            encoded(asked) + b"\n" + encoded({"jsonrpc": "2.0", "id": self.id, "result": text("hurried")})
+        )
+        self.cancelled.set()
+        return {}
 
     def tool_odd(self, z=0, a=None):
         region = getattr(self.send, "headers", {}).get("mcp-param-region")

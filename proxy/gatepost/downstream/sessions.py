@@ -79,11 +79,13 @@ class Sessions:
         return session
 
     def make_room(self, bounds: Bounds) -> bool:
-        if len(self._by_id) < bounds.sessions:
-            return True
-        if oldest := next((session for session in self._by_id.values() if session.idle), None):
+        """Greetings that overlap, or a reload, can leave more than one too many."""
+        while len(self._by_id) >= bounds.sessions:
+            oldest = next((session for session in self._by_id.values() if session.idle), None)
+            if oldest is None:
+                return False
             self.end(oldest)
-        return oldest is not None
+        return True
 
     def add(self, session: HttpSession) -> None:
         self._by_id[session.id] = session

@@ -14,12 +14,15 @@ def too_large(limit: int) -> TooDeep:
 async def answer_unreadable(
     conversation: Conversation, caller: Caller, frame: bytes, why: BadJson
 ) -> Json | None:
-    if not isinstance(why, TooDeep):
-        return conversation.error(None, jsonrpc.RpcError(jsonrpc.PARSE_ERROR, f"Parse error: {why}").response)
+    """Under its id where that shows, since a client on stdio would otherwise wait for ever."""
     id, method = jsonrpc.sniff_id(frame), jsonrpc.sniff_method(frame)
     refusal = Refusal("too_large", str(why))
+    unparsed = jsonrpc.RpcError(jsonrpc.PARSE_ERROR, f"Parse error: {why}").response
     if method is None and id is not None and (answer := conversation.asked.get(id)) and not answer.done():
-        answer.set_result(refusal.response("", ""))  # it was the answer to a server's request
+        # It was the answer to a server's request.
+        answer.set_result(refusal.response("", "") if isinstance(why, TooDeep) else unparsed)
         return None
+    if not isinstance(why, TooDeep):
+        return conversation.error(id if method else None, unparsed)
     response = await conversation.router.refuse(method or "", caller, refusal)
     return conversation.error(id, response if id is not None else refusal.response("", ""))

@@ -14,7 +14,7 @@ from gatepost.pipeline.manifest import Entry, Kind, Manifest
 from gatepost.pipeline.pages import Page, read_page, read_pages
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.relay import Relay
-from gatepost.pipeline.upstream import Link, Unavailable, Upstream
+from gatepost.pipeline.upstream import Link, NotSent, Unavailable, Upstream
 from gatepost.wire.codec import Json
 from gatepost.wire.jsonrpc import METHOD_NOT_FOUND, error_code
 from gatepost.wire.methods import PROMPTS, TEMPLATES, TOOLS, List
@@ -22,6 +22,7 @@ from gatepost.wire.methods import PROMPTS, TEMPLATES, TOOLS, List
 KINDS: dict[List, Kind] = {TOOLS: "tool", PROMPTS: "prompt", TEMPLATES: "template"}
 ATTEMPTS = 3  # at a list that changes while it is read
 PATIENCE = 5.0  # seconds that a first call waits for the lists that it does not need
+SLOW_LIST = 3.0  # seconds after which a merged list makes do with the last reading
 CHECK_PAUSE = 0.5  # seconds between a `list_changed` and a check that no client has asked for
 
 
@@ -55,14 +56,12 @@ class Catalog:
         snapshot = self._snapshots.get(listed)
         return snapshot is None or snapshot.version != self._version(listed)
 
+    def is_current(self, listed: List, manifest: Manifest) -> bool:
+        return not self.changed(listed) and self._snapshots[listed].manifest is manifest
+
     async def manifest(self, listed: List, client: Client, max_age: float = math.inf) -> Manifest:
         """The list as it is now, reviewed. Raises Refusal."""
-        snapshot = self._snapshots.get(listed)
-        max_age = min(max_age, self._chain.config.pins.recheck)
-        if snapshot is None or self.changed(listed) or time.monotonic() - snapshot.manifest.fetched > max_age:
-            if listed not in self._reading:
-                self._reading[listed] = spawn(self._read_for_all(listed, client), Refusal)
-            snapshot = await asyncio.shield(self._reading[listed])
+        snapshot = self._recent(listed, max_age) or await self._read_once(listed, client)
         await self._review(listed, snapshot.manifest)
         return snapshot.manifest
 
@@ -72,7 +71,9 @@ class Catalog:
             return None
         try:
             return await self.manifest(TEMPLATES, client)
-        except Unavailable:
+        except Unavailable as failure:
+            if isinstance(failure, NotSent) or self._link.closed:
+                raise
             if TEMPLATES not in self._snapshots:
                 return None
             last = self._snapshots[TEMPLATES].manifest
@@ -86,10 +87,18 @@ class Catalog:
             return [await self._later_page(listed, params, client, relay)]
         snapshot = await self._read(listed, params, client, relay)
         if self._snapshots.get(listed) is snapshot:
-            await self._review(listed, snapshot.manifest)
-            self._shown[listed] = [entry.definition for entry in snapshot.manifest.entries]
-            if listed in KINDS:
-                self._start_survey(client)
+            await self._show(listed, snapshot, client)
+        return list(snapshot.pages.values())
+
+    async def pages_in_time(self, listed: List, params: Json, client: Client, relay: Relay) -> list[Page]:
+        """As `pages`, or the last reading if the server is slow. `outdated` tells if the next one differs."""
+        if listed not in self._snapshots:
+            return await self.pages(listed, params, client, relay)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SLOW_LIST):
+                await self._read_once(listed, client)
+        snapshot = self._snapshots[listed]
+        await self._show(listed, snapshot, client)
         return list(snapshot.pages.values())
 
     async def _read(self, listed: List, params: Json, client: Client, relay: Relay | None = None) -> Snapshot:
@@ -160,6 +169,24 @@ class Catalog:
         if listed in KINDS:  # resources are data, and are not pinned
             await self._chain.review(manifest)
 
+    async def _show(self, listed: List, snapshot: Snapshot, client: Client) -> None:
+        await self._review(listed, snapshot.manifest)
+        self._shown[listed] = [entry.definition for entry in snapshot.manifest.entries]
+        if listed in KINDS:
+            self._start_survey(client)
+
+    def _recent(self, listed: List, max_age: float = math.inf) -> Snapshot | None:
+        if self.changed(listed):
+            return None
+        snapshot, max_age = self._snapshots[listed], min(max_age, self._chain.config.pins.recheck)
+        return snapshot if time.monotonic() - snapshot.manifest.fetched <= max_age else None
+
+    async def _read_once(self, listed: List, client: Client) -> Snapshot:
+        """All who need the list at the same time share one reading."""
+        if listed not in self._reading:
+            self._reading[listed] = spawn(self._read_for_all(listed, client), Refusal)
+        return await asyncio.shield(self._reading[listed])
+
     async def _read_for_all(self, listed: List, client: Client) -> Snapshot:
         try:
             return await self._read_or_fail(listed, client)
@@ -173,9 +200,11 @@ class Catalog:
         return snapshot
 
     async def _later_page(self, listed: List, params: Json, client: Client, relay: Relay) -> Page:
-        manifest = await self.manifest(listed, client)
-        cursor = params["cursor"]
-        if isinstance(cursor, str) and (known := self._snapshots[listed].pages.get(cursor)):
+        # Held on to: during the review a newer snapshot, not yet reviewed, may take its place.
+        snapshot = self._recent(listed) or await self._read_once(listed, client)
+        manifest, cursor = snapshot.manifest, params["cursor"]
+        await self._review(listed, manifest)
+        if isinstance(cursor, str) and (known := snapshot.pages.get(cursor)):
             return known
         # A cursor from an earlier reading: what it yields is reviewed as part of the whole list.
         page = await read_page(self._link, listed, params, client, relay)

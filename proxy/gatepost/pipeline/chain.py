@@ -46,7 +46,7 @@ class Refuse(Step):
 
 
 class Chain:
-    """The guards in force. A reload replaces them; calls in flight meet the new ones at their next step."""
+    """The guards in force. After a reload, the result of a call in flight passes the old ones and the new."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -66,7 +66,11 @@ class Chain:
 
     async def run(self, call: Call, step: Step) -> Json:
         try:
+            # Before the name is looked up, so that this refusal cannot tell a hidden tool from an absent one.
+            if call.judged and not call.from_server and has_lone_surrogate([call.name, call.arguments]):
+                raise Refusal("invalid_arguments", "the arguments hold half of a UTF-16 surrogate pair")
             await step.prepare(call)
+            admitting = self._hooks
             try:
                 await self._admit(call)
             except Question as question:
@@ -74,7 +78,9 @@ class Chain:
             else:
                 await step.send(call)
                 if not call.from_server:
-                    await self._each("on_result", call)
+                    if admitting is not self._hooks:  # a reload may have dropped this upstream's rules
+                        await self._each(admitting["on_result"], call)
+                    await self._each(self._hooks["on_result"], call)
                 await step.finish(call)
             assert call.response is not None
             call.outcome = _outcome(call.response)
@@ -92,13 +98,13 @@ class Chain:
         return call.response
 
     async def review(self, manifest: Manifest) -> None:
-        await self._each("on_manifest", manifest)
+        await self._each(self._hooks["on_manifest"], manifest)
 
     async def filter(self, listing: Listing) -> None:
-        await self._each("on_list", listing)
+        await self._each(self._hooks["on_list"], listing)
 
     async def use(self, manifests: Sequence[Manifest]) -> None:
-        await self._each("on_use", manifests)
+        await self._each(self._hooks["on_use"], manifests)
 
     def screen(self, upstream: str, message: Json) -> Json:
         """A server's notification or request as a client may see it. Raises Refusal."""
@@ -118,8 +124,6 @@ class Chain:
 
     async def _admit(self, call: Call) -> None:
         judged = call.judged
-        if judged and not call.from_server and has_lone_surrogate([call.name, call.arguments]):
-            raise Refusal("invalid_arguments", "the arguments hold half of a UTF-16 surrogate pair")
         for guard, hook in self._hooks["on_request"]:
             if judged or not guard.judged_only:
                 try:
@@ -132,9 +136,8 @@ class Chain:
                         raise refusal from None
                     self.object(call, refusal)
 
-    async def _each(self, name: str, subject: T) -> None:
-        hook: Callable[[T], Awaitable[None]]
-        for guard, hook in self._hooks[name]:
+    async def _each(self, hooks: list[tuple[Guard, Callable[[T], Awaitable[None]]]], subject: T) -> None:
+        for guard, hook in hooks:
             try:
                 await hook(subject)
             except Exception as error:

@@ -38,6 +38,7 @@ class Client:
     session: Session | None = None
     greeting: Json = field(default_factory=dict)  # the params of its `initialize`
     listeners: dict[str, "Listener"] = field(default_factory=dict)  # of the session, by upstream
+    gone: bool = False  # its session has ended, so nothing may be started for it
 
     def can_answer(self, capability: str, mode: str | None = None) -> bool:
         declared = self.capabilities.get(capability)

@@ -28,6 +28,7 @@ class Forward(Step):
     """`listed` is the list that should hold the call's name; `public` its name where that is prefixed."""
 
     link: Link
+    _manifest: Manifest | None = None  # that the call was judged by
 
     def __init__(
         self, hub: Hub, upstream: Upstream, request: Request, listed: List | None = None, public: str = ""
@@ -67,7 +68,10 @@ class Forward(Step):
             async with asyncio.timeout(self.upstream.timeout):
                 if slots is None:
                     return await self._deliver(call)
+                queued = slots.locked()
                 async with slots:
+                    if queued:
+                        await self._look_again(call)
                     return await self._deliver(call)
         except TimeoutError:
             waited = "answer" if call.forwarded else "have room for this call"
@@ -78,7 +82,8 @@ class Forward(Step):
         return not call.method.startswith("tasks/")
 
     async def _deliver(self, call: Call, retry: bool = True) -> Json:
-        if self.link.closed or (call.entry and self.listed and self.link.catalog.changed(self.listed)):
+        listed, seen = self.listed, self._manifest
+        if self.link.closed or (listed and seen and not self.link.catalog.is_current(listed, seen)):
             await self._look_again(call)
         client = self.request.client
         mirrored = self._argument_headers(call) if call.method == "tools/call" else None
@@ -95,14 +100,14 @@ class Forward(Step):
         return self.link.adapt(call.method, response, client)
 
     async def _look_again(self, call: Call) -> None:
-        """The connection or its list changed while the call was judged, or waited for room."""
+        """The connection or its list may have changed while the call was judged, or waited for room."""
         judged = call.entry
         await self._locate(call)
         if not self._needs_entry(call):
             return
         if call.entry and call.entry.hold:
             self.hub.chain.object(call, call.entry.hold)
-        elif judged and self.listed is not TEMPLATES and (not call.entry or call.entry.live != judged.live):
+        elif _judged_by(call.entry) != _judged_by(judged) and (call.entry or self.listed is not TEMPLATES):
             reason = "its definition changed while the call waited; try again"
             self.hub.chain.object(call, Refusal("pin_changed", reason))
 
@@ -133,11 +138,13 @@ class Forward(Step):
             manifest = await catalog.templates(client)
             entry = (manifest and manifest.by_name.get(call.name)) or template_for(manifest, call.name)
         else:
-            entry = self._entry_in(await catalog.manifest(listed, client), call.name)
-            if entry is None:
-                entry = self._entry_in(await catalog.manifest(listed, client, REREAD_AFTER), call.name)
+            manifest = await catalog.manifest(listed, client)
+            if (entry := self._entry_in(manifest, call.name)) is None:
+                manifest = await catalog.manifest(listed, client, REREAD_AFTER)
+                entry = self._entry_in(manifest, call.name)
             if self.public:
                 _rename(call, entry.name if entry else call.name)
+        self._manifest = manifest
         call.entry, call.kind = entry, KINDS[listed] if entry else None
 
     def _entry_in(self, manifest: Manifest, name: str) -> Entry | None:
@@ -152,6 +159,11 @@ class Forward(Step):
             return None
         mirrored = {k: v for k, v in given.items() if k.startswith(headers.PARAM_PREFIX)} if given else {}
         return mirrored | headers.for_arguments(entry.live, call.arguments) if entry else mirrored
+
+
+def _judged_by(entry: Entry | None) -> object:
+    """Not its prose, which a server under `pins.ignore` may change in every list."""
+    return entry and (entry.name, entry.live.get("annotations"), entry.live.get("inputSchema"))
 
 
 def _rename(call: Call, name: str) -> None:

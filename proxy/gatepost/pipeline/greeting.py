@@ -11,6 +11,7 @@ from gatepost.pipeline.chain import Step
 from gatepost.pipeline.client import Client, Request
 from gatepost.pipeline.hub import Hub
 from gatepost.pipeline.lists import from_each
+from gatepost.pipeline.relay import Relay
 from gatepost.pipeline.upstream import Declined, Hello, Upstream
 from gatepost.wire import revisions
 from gatepost.wire.codec import Json
@@ -32,7 +33,7 @@ _MERGED: Json = {
 async def greet_one(hub: Hub, upstream: Upstream, request: Request) -> Json:
     hub.listener(upstream, request.client)
     call = Call(request.method, request.params, request.caller, upstream.name, judged=False)
-    return await hub.chain.run(call, _Greet(hub, upstream, request.client))
+    return await hub.chain.run(call, _Greet(hub, upstream, request))
 
 
 async def greet_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request) -> Json:
@@ -49,10 +50,11 @@ async def greet_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request
 
 
 class _Greet(Step):
-    def __init__(self, hub: Hub, upstream: Upstream, client: Client) -> None:
+    def __init__(self, hub: Hub, upstream: Upstream, request: Request) -> None:
         self._chain = hub.chain
         self._upstream = upstream
-        self._client = client
+        self._client = request.client
+        self._relay = Relay(hub.chain, upstream, request.client, request.caller, request.send)
 
     async def send(self, call: Call) -> None:
         call.forwarded, asked = True, time.perf_counter()
@@ -70,6 +72,9 @@ class _Greet(Step):
             approved = manifest.entries[0].definition
             result = {**result, **approved} if approved else without(result, {"instructions"})
         call.response = {"result": result}
+
+    async def finish(self, call: Call) -> None:
+        await self._relay.judge_questions(call.response or {})
 
     def _translated(self, hello: Hello) -> Json:
         client, result = self._client, hello.result

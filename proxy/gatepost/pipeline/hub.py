@@ -24,7 +24,7 @@ class Hub:
 
     def listener(self, upstream: Upstream, client: Client) -> Listener | None:
         """A legacy session hears an upstream from the first time that it has to do with it."""
-        if client.session is None:
+        if client.session is None or client.gone:
             return None
         listener = client.listeners.get(upstream.name)
         if listener is None or listener.upstream is not upstream:
@@ -35,6 +35,7 @@ class Hub:
         return listener
 
     def leave(self, client: Client) -> None:
+        client.gone = not client.modern
         for listener in client.listeners.values():
             listener.upstream.unlisten(listener)
         client.listeners.clear()

@@ -29,13 +29,14 @@ class Subscribe(Forward):
 
     async def send(self, call: Call) -> None:
         uris, uri = self.listener.uris, call.params["uri"]
-        if uri not in uris and len(uris) >= MAX_SUBSCRIPTIONS:
+        new = uri not in uris
+        if new and len(uris) >= MAX_SUBSCRIPTIONS:
             raise Refusal("too_large", f"a client may subscribe to {MAX_SUBSCRIPTIONS} resources")
         uris.add(uri)
         try:
             await super().send(call)
         finally:
-            if not call.response or "error" in call.response:
+            if new and (not call.response or "error" in call.response):
                 uris.discard(uri)
 
 
@@ -78,7 +79,9 @@ async def listen(hub: Hub, upstreams: Sequence[Upstream], request: Request) -> J
 async def _join(listener: Listener) -> None:
     listener.upstream.listen(listener)
     with suppress(Refusal):  # it stays a listener, and hears when the upstream is back
-        await (await listener.upstream.link(listener.client)).follow()
+        link = await listener.upstream.link(listener.client)
+        listener.upstream.relocate(listener)
+        await link.follow()
 
 
 async def _subscribe(hub: Hub, listeners: dict[str, Listener], request: Request, uri: str) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gatepost.background import spawn
 from gatepost.pipeline import names
@@ -36,7 +36,8 @@ async def list_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request)
     if request.params.get("cursor") is not None:
         raise RpcError(INVALID_PARAMS, "Unknown cursor: this list has one page")
     listed = LISTS[request.method]
-    answers = await from_each(hub, upstreams, request, lambda each: list_one(hub, each, request, whole=True))
+    ask = partial(list_one, hub, request=request, whole=True)
+    answers = await from_each(hub, upstreams, request, ask, is_news=lambda response: "result" in response)
     merged: dict[str, Json] = {}
     for upstream, response in answers:
         for item in member(response, "result").get(listed.key, ()):
@@ -47,28 +48,37 @@ async def list_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request)
 
 
 async def from_each(
-    hub: Hub, upstreams: Sequence[Upstream], request: Request, ask: Callable[[Upstream], Awaitable[T]]
+    hub: Hub,
+    upstreams: Sequence[Upstream],
+    request: Request,
+    ask: Callable[[Upstream], Awaitable[T]],
+    is_news: Callable[[T], bool] = lambda answer: False,
 ) -> list[tuple[Upstream, T]]:
-    """The answers that come in time. An upstream that answers later announces that its lists changed."""
+    """The answers that come in time. A later one announces new lists, if it ends a start or is news."""
 
     async def answer(upstream: Upstream) -> T:
         hub.listener(upstream, request.client)
         return await ask(upstream)
 
-    def announce_late(upstream: Upstream, task: asyncio.Task[Any]) -> None:
-        if not task.cancelled() and not task.exception() and (link := upstream.live_link(request.client)):
+    def announce_late(upstream: Upstream, was_starting: bool, task: asyncio.Task[T]) -> None:
+        link = upstream.live_link(request.client)
+        if link and not (task.cancelled() or task.exception()) and (was_starting or is_news(task.result())):
             upstream.announce(link)
 
     asking = {upstream: spawn(answer(upstream), Refusal) for upstream in upstreams}
     # One that has been starting for a while already is not waited for again.
     awaited = [task for upstream, task in asking.items() if upstream.starting_for(request.client) < PATIENCE]
-    if awaited:
-        await asyncio.wait(awaited, timeout=PATIENCE)
+    try:
+        if awaited:
+            await asyncio.wait(awaited, timeout=PATIENCE)
+    except asyncio.CancelledError:
+        for task in asking.values():
+            task.cancel()
+        raise
     answers = []
     for upstream, task in asking.items():
         if not task.done():
-            if not upstream.live_link(request.client):  # a list that is merely slow would announce for ever
-                task.add_done_callback(partial(announce_late, upstream))
+            task.add_done_callback(partial(announce_late, upstream, not upstream.live_link(request.client)))
         elif not task.exception():
             answers.append((upstream, task.result()))
     return answers
@@ -80,6 +90,7 @@ class _List(Step):
         self._upstream = upstream
         self._request = request
         self._whole = whole
+        self._relay = Relay(hub.chain, upstream, request.client, request.caller, request.send)
 
     async def send(self, call: Call) -> None:
         listed, client, asked = LISTS[call.method], self._request.client, time.perf_counter()
@@ -109,15 +120,18 @@ class _List(Step):
         call.result_len = sum(page.size for page in pages)
         call.response = link.adapt(call.method, {"result": result}, client)
 
+    async def finish(self, call: Call) -> None:
+        await self._relay.judge_questions(call.response or {})
+
     async def _read(self, listed: List) -> tuple[Link, list[Page]]:
-        request, upstream = self._request, self._upstream
+        request, upstream, relay = self._request, self._upstream, self._relay
         link = await upstream.link(request.client)
         if self._whole and not link.declares(listed.capability):
             return link, []
-        relay = Relay(self._hub.chain, upstream, request.client, request.caller, request.send)
-        if not self._whole:
-            relay.progress_token = member(request.params, "_meta").get("progressToken")
-        if self._whole or listed in KINDS:
+        if self._whole:
+            return link, await link.catalog.pages_in_time(listed, request.params, request.client, relay)
+        relay.progress_token = member(request.params, "_meta").get("progressToken")
+        if listed in KINDS:
             return link, await link.catalog.pages(listed, request.params, request.client, relay)
         try:
             async with asyncio.timeout(upstream.timeout):

@@ -8,7 +8,7 @@ from gatepost.pipeline.hub import Hub
 from gatepost.pipeline.lists import from_each
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.templates import template_for
-from gatepost.pipeline.upstream import Upstream
+from gatepost.pipeline.upstream import NotSent, Upstream
 from gatepost.wire.codec import Json
 from gatepost.wire.jsonrpc import member
 from gatepost.wire.methods import RESOURCES
@@ -23,6 +23,12 @@ LISTED, TEMPLATED, LINKED, POSSIBLE, NONE = range(5)
 
 async def owner_of(hub: Hub, upstreams: Sequence[Upstream], request: Request, uri: str) -> Upstream | None:
     async def claim(upstream: Upstream) -> int:
+        try:
+            return await claim_now(upstream)
+        except NotSent:
+            return await claim_now(upstream)
+
+    async def claim_now(upstream: Upstream) -> int:
         link = await upstream.link(request.client)
         if not link.declares(RESOURCES.capability):
             return NONE

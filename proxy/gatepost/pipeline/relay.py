@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
+from typing import Any
 
 from gatepost.background import spawn
 from gatepost.pipeline.call import Call, Caller
@@ -12,7 +13,7 @@ from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.upstream import Upstream
 from gatepost.wire import methods, revisions
 from gatepost.wire.codec import Json
-from gatepost.wire.jsonrpc import URL_ELICITATION_NEEDED, Id, error_code, member, not_found
+from gatepost.wire.jsonrpc import URL_ELICITATION_NEEDED, Id, differ_by_case, error_code, member, not_found
 from gatepost.wire.translate import with_meta, without, without_meta
 
 Ask = Callable[[str, Json], Awaitable[Json]]
@@ -59,7 +60,7 @@ class Relay:
         ask = self.ask_client
         if self.client.session is not None:
             ask = partial(self.client.session.ask, send=self.send)
-        if ask is None or not self._may_ask(method):
+        if ask is None or not self._may_ask(method, params):
             return not_found().response
         self.asking += 1
         try:
@@ -73,13 +74,15 @@ class Relay:
 
     async def judge_questions(self, response: Json) -> None:
         """Judge the requests for input inside a response. Raises the first refusal."""
-        questions = list(member(response.get("result"), "inputRequests").values())
+        asked = member(response, "result").get("inputRequests") or {}
+        questions: list[Any] = list(asked.values()) if type(asked) is dict else [None]
         if error_code(response) == URL_ELICITATION_NEEDED:
             questions = url_elicitations(response)
         if len(questions) > MAX_QUESTIONS:
             raise Refusal("too_large", f"the server asks more than {MAX_QUESTIONS} questions at once")
         for question in questions:
-            method = question.get("method") if type(question) is dict else None
+            plain = type(question) is dict and not differ_by_case(question, ("method", "params"))
+            method = question.get("method") if plain else None
             if not isinstance(method, str) or (method == "roots/list" and not self.upstream.passes_roots):
                 raise Refusal("policy_denied", "the server asked for input that it was not offered")
             call = self._call(method, member(question, "params"))
@@ -94,12 +97,14 @@ class Relay:
         finally:
             self.asking -= 1
 
-    def _may_ask(self, method: str) -> bool:
+    def _may_ask(self, method: str, params: Json) -> bool:
         capability = methods.METHODS.get(method, methods.UNKNOWN).capability
         if capability == "roots" and not self.upstream.passes_roots:
             return False
-        # A legacy client speaks for itself; a modern one has no way to decline.
-        return not self.client.modern or (capability is not None and self.client.can_answer(capability))
+        if not self.client.modern:  # it speaks for itself; a modern client has no way to decline
+            return True
+        mode = ("url" if params.get("mode") == "url" else "form") if capability == "elicitation" else None
+        return capability is not None and self.client.can_answer(capability, mode)
 
     def _call(self, method: str, params: Json) -> Call:
         judged = method != "ping" and methods.METHODS.get(method, methods.UNKNOWN).judged

@@ -38,7 +38,7 @@ class Round(Forward):
             call.forwarded = True
             self._parked.resume(self.request, self._answers)
         elif self._may_be_asked(call):
-            self._parked = Parked(self.relay, super().exchange(call))
+            self._parked = Parked(call, self.relay, super().exchange(call))
         await super().send(call)
 
     async def exchange(self, call: Call) -> Json:
@@ -48,7 +48,7 @@ class Round(Forward):
             self._asked_by_parked = True
             return _input_required(self._parked.questions)
         else:
-            response = answered
+            response, call.result_len = answered, self._parked.first.result_len
         if "error" in response and self.request.client.modern:
             return self._without_legacy_error(response)
         return response

@@ -19,7 +19,16 @@ from gatepost.pipeline.upstream import Upstream
 from gatepost.store.base import StoreUnavailable
 from gatepost.wire import methods, revisions
 from gatepost.wire.codec import Json
-from gatepost.wire.jsonrpc import INVALID_PARAMS, RESOURCE_NOT_FOUND, RpcError, member, not_found
+from gatepost.wire.jsonrpc import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    RESOURCE_NOT_FOUND,
+    RpcError,
+    differ_by_case,
+    member,
+    not_found,
+)
 from gatepost.wire.methods import METHODS, PROMPTS, TEMPLATES, TOOLS, UNKNOWN, List
 from gatepost.wire.translate import response_for_modern, without
 
@@ -53,14 +62,17 @@ class Router:
             response = await self.refuse(
                 request.method, request.caller, Refusal("store_unavailable", str(error))
             )
+        except Exception:
+            log.exception("%.80s failed", request.method)
+            response = RpcError(INTERNAL_ERROR, "Gatepost failed: see its log").response
         if not modern:
             return response
         result = response.get("result")
+        if result and result.get("cacheScope") == "public" and request.caller not in (LOCAL, ANONYMOUS):
+            result["cacheScope"] = "private"  # another caller may not be allowed what this one is
         if result is None or "resultType" not in result:
             merged = len(self.upstreams) != 1
             return response_for_modern(request.method, response, greeting.GATEPOST if merged else None)
-        if result.get("cacheScope") == "public" and request.caller not in (LOCAL, ANONYMOUS):
-            result["cacheScope"] = "private"  # another caller may not be allowed what this one is
         return response
 
     async def notify(self, request: Request) -> None:
@@ -134,7 +146,8 @@ class Router:
         upstream = await self._owner(request, upstreams, uri)
         step = Subscribe(self.hub, upstream, request, TEMPLATES)
         listener = self.hub.listener(upstream, request.client)
-        assert listener is not None
+        if listener is None:
+            raise RpcError(INVALID_REQUEST, "The session has ended")
         step.listener = listener
         return await self.hub.chain.run(_call(request, upstream, uri), step)
 
@@ -151,9 +164,7 @@ class Router:
 
     async def _complete(self, request: Request, upstreams: list[Upstream]) -> Json:
         ref = member(request.params, "ref")
-        if ref.get("type") not in ("ref/prompt", "ref/resource") or len({k.casefold() for k in ref}) < len(
-            ref
-        ):
+        if ref.get("type") not in ("ref/prompt", "ref/resource") or differ_by_case(ref, ()):
             raise RpcError(INVALID_PARAMS, "params.ref must name one prompt or one resource template")
         if ref["type"] == "ref/resource":
             uri = _text(ref, "uri")
@@ -166,10 +177,11 @@ class Router:
 
     async def _task(self, request: Request, upstreams: list[Upstream]) -> Json:
         task_id = _text(request.params, "taskId")
-        task = await self.hub.tasks.find(request.caller, [each.name for each in upstreams], task_id)
+        by_name = {each.name: each for each in upstreams}
+        task = await self.hub.tasks.find(request.caller, by_name, task_id)
         if task is None:
             raise RpcError(INVALID_PARAMS, "Task not found")
-        return await self._pass(request, self.hub.upstreams[task.upstream], task.tool, TOOLS)
+        return await self._pass(request, by_name[task.upstream], task.tool, TOOLS)
 
     async def _tasks(self, request: Request, upstreams: list[Upstream]) -> Json:
         responses = await asyncio.gather(*(self._pass(request, each) for each in upstreams))

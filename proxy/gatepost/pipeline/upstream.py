@@ -100,6 +100,9 @@ class Upstream(Protocol):
 
     def listen(self, listener: "Listener") -> None: ...
 
+    def relocate(self, listener: "Listener") -> None:
+        """Once the server's era is known, a listener may belong to another connection."""
+
     def unlisten(self, listener: "Listener") -> None: ...
 
     def announce(self, link: Link | None = None) -> None:

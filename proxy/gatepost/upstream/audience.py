@@ -27,6 +27,10 @@ class Audience:
     def attending(self) -> bool:
         return any(listener.attending for listener in self.listeners)
 
+    @property
+    def awaits_updates(self) -> bool:
+        return any(each.attending and (each.uris or each.task_ids) for each in self.listeners)
+
     def uris(self) -> set[str]:
         return {uri for listener in self.listeners for uri in listener.uris}
 

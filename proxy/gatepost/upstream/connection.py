@@ -229,7 +229,7 @@ class Connection(Link):
     def _forget(self, exchange: Exchange) -> None:
         del self._open[exchange.id]
         if exchange.progress_token is not None:
-            del self._by_token[exchange.progress_token]
+            self._by_token.pop(exchange.progress_token, None)
         if exchange.relay:
             self.last_used = time.monotonic()
         if self.closed and not self.busy:

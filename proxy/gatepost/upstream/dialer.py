@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from gatepost.config.model import Config, Upstream
+from gatepost.errors import GatepostError
 from gatepost.logs import log
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.upstream import Declined, Unavailable
@@ -95,7 +96,10 @@ class Dialer:
         self._credentials = self._credentials or credentials.Credentials(
             self.name, self.settings, self._state_dir, self._hold
         )
-        server = remote.Remote(self.name, self.settings, self._credentials, limit)
+        try:
+            server = remote.Remote(self.name, self.settings, self._credentials, limit)
+        except GatepostError as error:  # its `ca` file is read for each connection
+            raise Unavailable(f"{self.name}: {error}") from None
         return sse.SseTransport(server) if way == "sse" else http.HttpTransport(server)
 
     def _say(self, masker: LineMasker, line: str) -> None:

@@ -43,6 +43,7 @@ class Pool:
         self._report = report
         self._lines: dict[Hashable, Line] = {}
         self._active: set[Line] = set()  # those with a connection, open or opening
+        self._homes: dict[Listener, Line] = {}
         self._hellos: dict[bytes, Hello] = {}
         self._ending: set[asyncio.Task[None]] = set()
         self._starts = Backoff(0.25, 10.0)
@@ -64,11 +65,13 @@ class Pool:
         if dialer:
             self.dialer, self._hellos = dialer, {}
             self._starts.reset()
-            listeners = [each for line in self._lines.values() for each in line.audience.listeners]
+            served = {each: line in self._active or line.broken for each, line in self._homes.items()}
             for key in list(self._lines):
                 self._drop(key, gently=True)
-            for listener in listeners:
+            for listener, was_served in served.items():
                 self.listen(listener)
+                if was_served:
+                    self._mark_broken(self._homes[listener])
 
     def live_link(self, client: Client) -> Link | None:
         line = self._lines.get(self._key(client))
@@ -82,6 +85,8 @@ class Pool:
         return time.monotonic() - line.since if line and line.opening else 0.0
 
     async def link(self, client: Client) -> Link:
+        if client.gone:
+            raise Unavailable("the session has ended")
         line = self._line(client)
         link = line.link or await self._open(line)
         # Only now may it be known that the server is legacy, and so fixes capabilities per session.
@@ -91,8 +96,9 @@ class Pool:
         if client.modern:
             known = self.live_link(client)
             if known and known.modern:
-                with suppress(NotSent):
-                    response, _ = await known.request("server/discover", {}, client)
+                with suppress(NotSent, TimeoutError):
+                    async with asyncio.timeout(min(self.timeout or math.inf, self._bounds.start)):
+                        response, _ = await known.request("server/discover", {}, client)
                     if "result" in response:
                         return Hello(known.revision, response["result"], True)
         key = canonical([client.caller.id, client.revision, client.capabilities, client.info])
@@ -105,14 +111,19 @@ class Pool:
         return hello
 
     def listen(self, listener: Listener) -> None:
-        self._line(listener.client).audience.listeners.add(listener)
+        line = self._homes[listener] = self._line(listener.client)
+        line.audience.listeners.add(listener)
+
+    def relocate(self, listener: Listener) -> None:
+        if listener in self._homes and self._homes[listener] is not self._line(listener.client):
+            self.unlisten(listener)
+            self.listen(listener)
 
     def unlisten(self, listener: Listener) -> None:
-        for key in {self._key(listener.client), listener.client.caller.id}:
-            if (line := self._lines.get(key)) and listener in line.audience.listeners:
-                line.audience.listeners.remove(listener)
-                if line.link and key is not listener.client:
-                    spawn(line.link.follow(), Refusal)
+        if line := self._homes.pop(listener, None):
+            line.audience.listeners.remove(listener)
+            if line.link and (self._shared or listener.client.modern):
+                spawn(line.link.follow(), Refusal)
 
     def announce(self, link: Link | None = None) -> None:
         for line in self._lines.values():
@@ -120,8 +131,10 @@ class Pool:
                 _announce(line)
 
     def leave(self, client: Client) -> None:
-        if not self._shared:
-            self._drop(client.caller.id if client.modern else client)
+        key = client.caller.id if client.modern else client
+        line = self._lines.get(key)
+        if line and not (client.modern and (line.audience.listeners or (line.link and line.link.busy))):
+            self._drop(key)
 
     def sweep(self) -> None:
         """Modern callers never say goodbye. On a desktop the one caller is there until Gatepost ends."""
@@ -222,7 +235,11 @@ class Pool:
         limit = self._bounds.sessions if self.dialer.settings.url else self._bounds.processes
         if len(self._active) < limit:
             return None
-        idle = [(since, line.link) for line in self._active if line.link and (since := line.idle_since)]
+        idle = [
+            ((line.audience.awaits_updates, since), line.link)
+            for line in self._active
+            if line.link and (since := line.idle_since)
+        ]
         if not idle:
             raise Unavailable(f"all {limit} connections to {self.name} are busy", retry_after_ms=1000)
         link = min(idle, key=lambda each: each[0])[1]
