@@ -121,6 +121,9 @@ async def test_ordinary_work_beside_them_passes(home):
         {"command": "gatepost pins status"},
         {"command": "grep -r policy src"},
         {"content": "[REDACTED] by the court"},
+        {"content": "Name: [REDACTED: personal data]"},
+        {"content": 'MASK = "[REDACTED:%s]"'},
+        {"pattern": "[REDACTED:", "files": ["a"]},
     ]
     async with guarded(home) as decide:
         assert [each for each in ordinary if not (await decide("t", each)).allowed] == []

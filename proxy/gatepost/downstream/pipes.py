@@ -1,25 +1,30 @@
-"""This process's stdin and stdout as asynchronous streams.
+"""This process's stdin and stdout, without ever blocking the event loop.
 
-Threads do the reading and writing, since these may be pipes, sockets, files or a terminal, on any system.
+Threads do the waiting, since these may be pipes, sockets, files or a terminal, on any system.
 """
 
 import asyncio
 import os
 import queue
+import select
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
-CHUNK = 256 * 1024
-MAX_UNWRITTEN = 8 * 1024 * 1024  # past this, no more is read until the client reads
+CHUNK = 64 * 1024
+MAX_UNWRITTEN = 8 * 1024 * 1024
 STDIN, STDOUT, STDERR = range(3)
 
 
 class Pipes:
-    def __init__(self) -> None:
+    """`take` gets each piece of input, and calls `read_on` when it wants the next."""
+
+    def __init__(self, take: Callable[[bytes], None]) -> None:
+        self.ended = asyncio.Event()  # the input has ended, or nobody reads the output
         self._loop = asyncio.get_running_loop()
-        self._read: asyncio.Queue[bytes] = asyncio.Queue()
-        self._may_read = threading.Semaphore(2)
+        self._take = take
+        self._may_read = threading.Lock()
         self._to_write: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._queued = self._written = 0  # each is changed by one thread alone
         self._finished = asyncio.Event()
@@ -34,16 +39,16 @@ class Pipes:
     def congested(self) -> bool:
         return self._queued - self._written > MAX_UNWRITTEN and not self._finished.is_set()
 
-    async def read(self) -> bytes:
-        """Empty once the input has ended, or nobody reads the output."""
-        while self.congested:
-            await asyncio.sleep(0.02)
-        data = await self._read.get()
+    def read_on(self) -> None:
         self._may_read.release()
-        return data
 
     def write(self, data: bytes) -> None:
-        if not self._finished.is_set():
+        if self._finished.is_set():
+            return
+        if self._queued == self._written and self._has_room(len(data)):
+            with suppress(OSError):  # the thread will meet the error too
+                data = data[os.write(self._out, data) :]
+        if data:
             self._queued += len(data)
             self._to_write.put(data)
 
@@ -52,20 +57,27 @@ class Pipes:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._finished.wait(), patience)
 
+    def _has_room(self, size: int) -> bool:
+        """Waking the thread would cost a small call a tenth more."""
+        return (
+            sys.platform != "win32" and size <= select.PIPE_BUF and any(select.select((), [self._out], (), 0))
+        )
+
     def _keep_reading(self) -> None:
         with suppress(RuntimeError):  # the loop has closed
             with suppress(OSError):
-                while self._may_read.acquire() and (data := os.read(STDIN, CHUNK)):
-                    self._loop.call_soon_threadsafe(self._read.put_nowait, data)
-            self._loop.call_soon_threadsafe(self._read.put_nowait, b"")
+                while data := os.read(STDIN, CHUNK):
+                    self._may_read.acquire()
+                    self._loop.call_soon_threadsafe(self._take, data)
+            self._may_read.acquire()
+            self._loop.call_soon_threadsafe(self.ended.set)
 
     def _keep_writing(self) -> None:
-        with suppress(OSError), open(self._out, "wb") as out:
+        with suppress(OSError), open(self._out, "wb", closefd=False) as out:
             while (data := self._to_write.get()) is not None:
                 out.write(data)
+                out.flush()
                 self._written += len(data)
-                if self._to_write.empty():
-                    out.flush()
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._finished.set)
-            self._loop.call_soon_threadsafe(self._read.put_nowait, b"")
+            self._loop.call_soon_threadsafe(self.ended.set)

@@ -21,19 +21,15 @@ LAST_ANSWERS = 5.0  # seconds for which calls may go on after the input has ende
 class StdioServer:
     def __init__(self, router: Router) -> None:
         self._router = router
-        self._pipes = Pipes()
+        self._lines = LineReader(router.hub.chain.config.bounds.request)
+        self._pipes = Pipes(self._read)
         self._conversation = Conversation(router, self._offer)
         self._work: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
         """Until the input ends. What was asked by then is still answered, as a server would."""
-        lines = LineReader(self._router.hub.chain.config.bounds.request)
-        while data := await self._pipes.read():
-            for line in lines.feed(data):
-                if len(self._work) >= MAX_IN_FLIGHT:
-                    await asyncio.wait(self._work, timeout=0.1, return_when=asyncio.FIRST_COMPLETED)
-                self._start(line)
-        for line in lines.finish():
+        await self._pipes.ended.wait()
+        for line in self._lines.finish():
             self._start(line)
         await self._wait(0.01)
         self._conversation.hang_up()
@@ -52,6 +48,20 @@ class StdioServer:
     async def _wait(self, seconds: float) -> None:
         if self._work:
             await asyncio.wait(self._work, timeout=seconds)
+
+    def _read(self, data: bytes) -> None:
+        for line in self._lines.feed(data):
+            self._start(line)
+        if len(self._work) < MAX_IN_FLIGHT and not self._pipes.congested:
+            self._pipes.read_on()
+        else:
+            spawn(self._read_on_later())
+
+    async def _read_on_later(self) -> None:
+        await self._wait(1)  # not for good: what they wait for may be the client's next message
+        while self._pipes.congested:
+            await asyncio.sleep(0.02)
+        self._pipes.read_on()
 
     def _start(self, line: bytes) -> None:
         if line and not line.isspace():

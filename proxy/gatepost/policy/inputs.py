@@ -17,13 +17,6 @@ from gatepost.policy.rules import Ruled, prepare
 from gatepost.redaction.redactor import Redactors
 from gatepost.wire.codec import Json, has_lone_surrogate
 
-# An item is judged as its call would be, so that one `hide` rule covers both.
-_CALL_METHODS = {
-    "tools/list": "tools/call",
-    "prompts/list": "prompts/get",
-    "resources/list": "resources/read",
-    "resources/templates/list": "resources/read",
-}
 # The default denials are about what a model sends to a server.
 _FROM_SERVER = ("sampling/createMessage", "elicitation/create")
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}
@@ -57,7 +50,6 @@ class Inputs:
         return self._derive(document, entry)
 
     def for_item(self, method: str, upstream: str, entry: Entry, caller: Caller, labels: list[str]) -> Json:
-        method = _CALL_METHODS.get(method, method)
         name = entry.name.encode(errors="replace").decode()
         document = _common(method, upstream, name, entry if method == "tools/call" else None, caller, labels)
         document["derived"] = self._matching(document)

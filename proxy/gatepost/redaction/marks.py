@@ -3,7 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import re2
+
 MARK_START = "[REDACTED:"
+_START = MARK_START.encode()
+_MARK = re2.escape(_START) + rb"[^\s%{$\]\\\"][^\]\\\"]*\]"
 
 
 class Span(NamedTuple):
@@ -15,6 +19,11 @@ class Span(NamedTuple):
 
 def mark(kind: str) -> str:
     return f"{MARK_START}{kind}]"
+
+
+def holds_mark(encoded: bytes) -> bool:
+    """Not what only begins like one, such as `[REDACTED: by law]` or the template `[REDACTED:%s]`."""
+    return _START in encoded and re2.search(_MARK, encoded) is not None
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

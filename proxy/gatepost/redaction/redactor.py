@@ -7,15 +7,13 @@ from gatepost.config.model import Config, Redact
 from gatepost.redaction.glance import is_clean
 from gatepost.redaction.held import is_maskable
 from gatepost.redaction.hidden import HIDDEN_KINDS
-from gatepost.redaction.marks import MARK_START
+from gatepost.redaction.marks import holds_mark
 from gatepost.redaction.masking import Counts, Masking
 from gatepost.redaction.scanner import Scanner
 from gatepost.redaction.spellings import HELD
 from gatepost.wire.codec import encode
 
 MAX_LATER_SECRETS = 128  # tokens are renewed for as long as a gateway runs; the oldest have expired
-
-_MARK_START = MARK_START.encode()
 
 
 class Found(NamedTuple):
@@ -54,7 +52,7 @@ class Redactor:
         return Masking(self.scanners.visible).value(value)
 
     def find(self, value: Any) -> Found:
-        marks = _MARK_START in encode(value)
+        marks = holds_mark(encode(value))
         scanner = self.scanners.everything
         if is_clean(scanner, value):
             return Found([], False, marks)
