@@ -1,6 +1,7 @@
 """The entry point: loads only the command that was asked for, and reports errors as one message."""
 
 import importlib
+import io
 import os
 import sys
 from typing import Annotated
@@ -32,7 +33,6 @@ MODULES = {
     "keys": ["keys"],
 }
 GROUPS = {"pins", "policy", "approvals", "labels", "audit", "keys"}
-INTERRUPTED = 130
 
 
 def _show_version(asked: bool) -> None:
@@ -53,7 +53,17 @@ def _root(
 
 
 def build(wanted: str | None = None) -> typer.Typer:
-    app = typer.Typer(name="gatepost", no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        name="gatepost",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={
+            "help_option_names": ["--help", "-h"],
+            "max_content_width": 120,
+            "color": False if os.environ.get("NO_COLOR") else None,  # None: on a terminal
+        },
+    )
     app.callback()(_root)
     for name in [name for name, commands in MODULES.items() if wanted in commands] or MODULES:
         module = importlib.import_module(f"gatepost.cli.{name}")
@@ -63,16 +73,17 @@ def build(wanted: str | None = None) -> typer.Typer:
 
 def main() -> None:
     logs.start()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a code page, which lacks most text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="gatepost")
         finally:
             sys.stdout.flush()
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
     except BrokenPipeError:
         # Python flushes stdout again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)  # never 0: what went unread may have been a finding
     except (GatepostError, OSError) as error:
         print("gatepost: " + inert(str(error), keep="\n"), file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, GatepostError) else 1)

@@ -12,6 +12,7 @@ from gatepost.app import Gateway, open_gateway
 from gatepost.audit.selection import Selection, parse_time
 from gatepost.cli import policy_reports as reports
 from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.waiting import waiting
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
 from gatepost.errors import GatepostError, UsageError
@@ -113,7 +114,8 @@ def replay(
     Example: gatepost policy replay -c draft.yaml --since 7d
     """
     config = load_config(config_file)
-    report = run_async(_replay(config, _folders(config, state_dirs), _selection(since, upstreams)))
+    with waiting("Replaying"):
+        report = run_async(_replay(config, _folders(config, state_dirs), _selection(since, upstreams)))
     print_json(asdict(report)) if as_json else reports.show_replay(report)
     raise typer.Exit(1 if report.changed else 0)
 

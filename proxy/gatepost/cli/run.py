@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from typing import Annotated
 
 import typer
 
@@ -24,9 +23,7 @@ DRAIN = 1.0
 
 @app.command()
 def run(
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[UPSTREAM | -- COMMAND...]", show_default=False)
-    ] = None,
+    words: given.Words = None,
     file: ConfigFile = None,
     name: given.Name = None,
     url: given.Url = None,
@@ -34,16 +31,13 @@ def run(
     header_env: given.HeaderVariables = None,
     insecure: given.Insecure = False,
 ) -> None:
-    """Guard a server over stdio: a command, a URL, or the config's upstreams.
+    """Guard a server over stdio. It is a command, a URL, or the config's upstreams.
 
     Example: gatepost run -- npx -y @modelcontextprotocol/server-filesystem ~/docs
     """
-    words = words or []
-    is_command = "--" in sys.argv or len(words) > 1
-    only = words[0] if words and not is_command else None
-    choice = given.Choice(
-        file, words if is_command else (), url, name, header or (), header_env or (), insecure, only
-    )
+    is_bare_command = words and len(words) > 1 and "--" not in sys.argv
+    only, command = (None, words or []) if is_bare_command else given.upstream_or_command(words)
+    choice = given.Choice(file, command, url, name, header or (), header_env or (), insecure, only)
     config = choice.load()
     choice.check_commands(config)
     logs.use_json(config.log_format == "json")

@@ -47,7 +47,7 @@ def serve(
     header_env: given.HeaderVariables = None,
     insecure: given.Insecure = False,
 ) -> None:
-    """Serve the upstreams over HTTP: /mcp for all of them, /mcp/NAME for one.
+    """Serve the upstreams over HTTP. /mcp has all of them, and /mcp/NAME one.
 
     Example: gatepost serve -c gatepost.yaml
     """

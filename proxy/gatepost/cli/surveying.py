@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from gatepost.app import Gateway
+from gatepost.cli.waiting import waiting
 from gatepost.errors import GatepostError, UsageError
 from gatepost.logs import log
 from gatepost.pins.report import diff_lines
@@ -33,7 +34,8 @@ async def survey(gateway: Gateway, names: Iterable[str]) -> Surveyed:
     """Of those that the config says how to start. One that fails is reported, and the rest go on."""
     upstreams = gateway.config.upstreams
     names = [name for name in names if name in upstreams and (upstreams[name].command or upstreams[name].url)]
-    answers = await asyncio.gather(*map(gateway.survey, names), return_exceptions=True)
+    with waiting("Starting the servers"):
+        answers = await asyncio.gather(*map(gateway.survey, names), return_exceptions=True)
     surveyed = Surveyed({}, {})
     for name, answer in zip(names, answers, strict=True):
         if isinstance(answer, GatepostError):
