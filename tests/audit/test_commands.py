@@ -29,6 +29,11 @@ def test_verify_says_whose_key_it_trusted_then_names_the_edited_line(state, file
     assert "own key" not in failed.stdout
 
 
+def test_verify_names_a_replica_that_has_no_log(state, file, tmp_path):
+    (tmp_path / "idle/audit").mkdir(parents=True)
+    assert audit("verify", state, tmp_path / "idle").stderr.startswith(f"{tmp_path / 'idle'} has no log yet")
+
+
 def test_a_checkpoint_outlives_a_prune_which_fails_only_under_strict(file, tmp_path):
     heads = tmp_path / "heads"
     heads.write_text(audit("head").stdout)

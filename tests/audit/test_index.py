@@ -1,15 +1,17 @@
 import itertools
+import os
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gatepost.audit import index as indexing
-from gatepost.audit import lines
+from gatepost.audit import indexing, lines
 from gatepost.audit.index import Index
 from gatepost.audit.reader import Tail
 from gatepost.audit.selection import Selection, parse_time
+from gatepost.audit.verify import verify
 from gatepost.errors import UsageError
 from tests.audit import logs
 from tests.audit.logs import call
@@ -77,12 +79,23 @@ def test_counts_and_limits(index):
 
 def test_rounds_make_one_row_in_whatever_order_their_files_are_read(tmp_path):
     parts = [*call("a", "input_required"), *call("a", "rejected", code="approval_declined", round=2)]
-    for number, order in enumerate(itertools.permutations(parts)):
-        logs.write(tmp_path / str(number), order)
+    for number, order in enumerate(itertools.permutations([lines.body(*part) for part in parts])):
+        file = logs.begin(tmp_path / str(number))
+        for body in order:
+            file.append(body)
         (row,) = Index([tmp_path / str(number)]).calls(Selection())
         assert (row["rounds"], row["decision"], row["outcome"], row["code"]) == (
             *(2, "deny", "rejected", "approval_declined"),
         )
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_file_added_later_cannot_restate_a_call_that_has_ended(index, state, number):
+    before = list(index.calls(Selection()))
+    logs.write(state, call("a", "rejected", code="policy_denied", arguments={"n": 0}, round=number))
+    assert verify([state]).passes(strict=True)
+    assert list(index.calls(Selection())) == before
+    assert len(index.records("a")) == 4
 
 
 def test_only_new_lines_are_read_and_a_torn_one_waits(index, state, monkeypatch):
@@ -124,6 +137,30 @@ def test_the_index_follows_files_that_go_shrink_or_change(index, state):
     assert ids(index) == "abcd"
     path.unlink()
     assert ids(index) == "abc"
+
+
+def test_the_index_follows_a_change_of_the_same_length_and_its_undoing(index, state, monkeypatch):
+    (path,) = logs.files(state)
+    assert ids(index, tool=["read"]) == "a"
+    for second, (old, new) in enumerate([("read", "drop"), ("drop", "read")], 1):
+        logs.edit(path, 1, old.encode(), new.encode())
+        os.utime(path, (second, second))
+        assert ids(index, tool=[new]) == "a"
+    os.utime(path)
+    monkeypatch.setattr(indexing, "record_on", None)  # a new time alone is no cause to read it again
+    assert ids(index) == "abc"
+
+
+def test_a_disk_with_no_room_for_the_index_is_left_to_the_log(index, monkeypatch, caplog):
+    def cramped(place, connect=sqlite3.connect, **options):
+        connection = connect(place, **options)
+        if place:
+            connection.execute("PRAGMA max_page_count = 2")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", cramped)
+    assert ids(index) == "abc"
+    assert not index.path.exists() and "cannot keep an index" in caplog.text
 
 
 def test_readers_at_once_count_each_record_once(index, state):

@@ -1,8 +1,9 @@
+import errno
 from pathlib import Path
 
 import pytest
 
-from gatepost.audit import lines
+from gatepost.audit import disk, ledger, lines
 from gatepost.audit.index import Index
 from gatepost.audit.layout import Layout
 from gatepost.audit.prune import prune
@@ -68,6 +69,25 @@ def test_an_interrupted_prune_verifies_and_is_finished_by_the_next(state, monkey
     assert path.exists() and verify([state]).passes()
     prune(Layout(state), lines.now())
     assert not path.exists() and verify([state]).passes()
+
+
+def test_a_full_disk_can_be_pruned(state, monkeypatch):
+    paths = [logs.closed(state, 1) for _ in range(5)]
+    crashed = logs.abandon(state, logs.begin(state, 1))
+    layout, append = Layout(state), disk.append
+
+    def full(*arguments):
+        if layout.reserve.exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append(*arguments)
+
+    monkeypatch.setattr(disk, "append", full)
+    monkeypatch.setattr(ledger, "PRUNED_AT_ONCE", 2)
+    assert prune(layout, lines.now()).files == [path.name for path in paths]
+    report = verify([state])
+    assert report.passes() and [notice.kind for notice in report.notices] == ["prune"] * 3 + ["crash"]
+    assert logs.files(state) == [crashed]
+    assert layout.reserve.stat().st_size > 500 * 2 * len(f'"{crashed.name}",')
 
 
 def test_a_prune_during_verification_is_no_deletion(state):

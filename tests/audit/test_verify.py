@@ -3,11 +3,13 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from gatepost.audit import checkpoint, keys, lines
+from gatepost.audit import checkpoint, display, keys, lines, logfile
 from gatepost.audit.layout import Layout
 from gatepost.audit.prune import prune
 from gatepost.audit.report import Check
@@ -167,6 +169,30 @@ def test_a_ledger_cut_short_is_betrayed_by_the_key_on_disk(state, file):
     assert findings(verify([state]))[0][0] == Check.LEDGER
 
 
+def test_the_key_on_disk_cannot_be_made_to_fit_a_ledger_cut_short(state, file):
+    assert verify([state]).roots[0].end_checked
+    logs.files(state)[2].unlink()
+    reorder(state / LEDGER, 1, 2, 3, 4)
+    keys.write_private(state / "keys/audit.key", {5: logs.key_on_disk(state)})
+    assert findings(verify([state])) == [(Check.LEDGER, "ledger.log", 5)]
+    (state / "keys/audit.key").unlink()
+    report = verify([state])
+    assert not report.roots[0].end_checked
+    assert "a ledger cut short would not show" in "".join(display.report_lines(report, False))
+
+
+def test_a_clean_copy_beside_the_log_is_not_verified_in_its_place(state, file):
+    shutil.copytree(state / "audit", state, dirs_exist_ok=True)
+    edit(file, 2, b"note 1", b"note X")
+    with pytest.raises(UsageError, match="holds two logs"):
+        verify([state])
+
+
+def test_a_deleted_ledger_fails_however_its_folder_is_named(state, file):
+    (state / LEDGER).unlink()
+    assert findings(verify([state / "audit"])) == [(Check.ROOT, "ledger.log", None)]
+
+
 def test_deleting_the_whole_audit_folder_fails(state, file):
     shutil.rmtree(state / "audit")
     assert findings(verify([state])) == [(Check.ROOT, "ledger.log", None)]
@@ -282,6 +308,13 @@ def test_records_added_later_with_an_old_date_are_listed(state, file, monkeypatc
     assert [(notice.kind, notice.file, notice.line) for notice in verify([state]).notices] == [
         ("backdated", str(path), 1)
     ]
+
+
+def test_a_file_named_to_come_before_older_ones_is_listed(state, file, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(logfile, "time", SimpleNamespace(**vars(time) | {"time_ns": lambda: 0}))
+        path = logs.closed(state, 2)
+    assert [(notice.kind, notice.file) for notice in verify([state]).notices] == [("backdated", str(path))]
 
 
 def test_arguments_cannot_pose_as_a_signature(state):

@@ -223,3 +223,13 @@ def test_a_collector_that_never_reads_stops_nothing(state):
     with subprocess.Popen([sys.executable, "-c", WRITER, state], stdout=subprocess.PIPE) as process:
         assert process.wait() == 0
     assert verify([state]).verified == 2000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes")
+def test_a_slow_collector_on_a_non_blocking_pipe_gets_every_line(state):
+    script = "import os; os.set_blocking(1, False)" + WRITER.replace("log.close()", "input(); log.close()")
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script, state], stdin=pipe, stdout=pipe) as process:
+        eventually(lambda: len(logs.records(state)) == 2000)
+        copied, _ = process.communicate(b"\n")
+    assert copied == logs.files(state)[0].read_bytes()

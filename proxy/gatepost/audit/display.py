@@ -116,6 +116,8 @@ def report_lines(report: Report, strict: bool) -> Iterator[str]:
             "folder": "the folder's own key",
         }[root.source]
         yield inert(f"{root.folder}: trusted {source}, {root.fingerprint}")
+        if not (root.end_checked or root.source == "head" or report.problems):
+            yield inert(f"{root.folder}: no usable keys/audit.key, so a ledger cut short would not show")
     if any(root.source == "folder" for root in report.roots):
         yield "Compare that with a fingerprint kept elsewhere, or give --key or --head."
     summary = f"{counted(report.verified, 'record')} verified in {counted(report.files, 'file')}"

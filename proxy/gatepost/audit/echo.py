@@ -3,6 +3,7 @@
 import logging
 import os
 import queue
+import select
 import threading
 
 log = logging.getLogger("gatepost")
@@ -37,7 +38,11 @@ class Echo:
         try:
             while data := self._queue.get():
                 while data:
-                    sent = os.write(_STDOUT, data)
+                    try:
+                        sent = os.write(_STDOUT, data)
+                    except BlockingIOError:  # the pipe's other users, such as Node, may make it non-blocking
+                        select.select([], [_STDOUT], [])
+                        continue
                     self._sent += sent
                     data = data[sent:]
         except OSError as error:

@@ -91,10 +91,13 @@ class FileCheck:
                 advance(offset - shown)
                 shown = offset
         advance(offset - shown)
+        # The index reads files in the order of their names, so an added one must not come first unnoticed.
+        if not backdated and self._path.name < earliest.translate(None, b"-:").decode():
+            self._note_backdating(None, b"earlier by its name")
         self.newest = newest.decode(errors="replace")
         return end_offset
 
-    def _note_backdating(self, number: int, timestamp: bytes) -> None:
+    def _note_backdating(self, number: int | None, timestamp: bytes) -> None:
         message = (
             f"is dated {timestamp.decode(errors='replace')}, yet the ledger had reached {self._life.reached} "
             "when the file began: it waited out an outage, the clock went back, or it was added later"

@@ -74,8 +74,9 @@ def _entries(layout: Layout) -> Iterator[bytes]:
 
 
 def read_history(
-    layout: Layout, root: str, report: Report, seen: Callable[[Position], None] = lambda _: None
+    layout: Layout, root: str, report: Report, seen: Callable[[Position, str], None] = lambda *_: None
 ) -> History:
+    """`seen` is told of each entry, and of the key that it names for the next."""
     history, path, key, reached = History(), layout.ledger, root, ""
     problems, last_blamed = len(report.problems), 0
 
@@ -88,7 +89,6 @@ def read_history(
     for number, line, digest in chain.follow(_entries(layout), history.head, blame, lambda _: True):
         history.head = Position(number, digest)
         history.size += len(line) + 1
-        seen(history.head)
         # Check 2. Once the ledger is broken, no later key is worth checking.
         if len(report.problems) == problems and not keys.is_signed(line, key):
             blame(number, "is not signed by the key that the entry before it names: it was edited or forged")
@@ -100,6 +100,7 @@ def read_history(
                 blame(number, "is not a ledger entry")
             continue
         key, reached = entry.next, max(reached, entry.timestamp)
+        seen(history.head, key)
         if fault := _apply(entry, history, reached):  # Check 3
             report.fail(Check.LIFE, path, number, fault)
         elif isinstance(entry, Prune):

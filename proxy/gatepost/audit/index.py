@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from gatepost.audit import disk, lines, tables
+from gatepost.audit.indexing import catch_up
 from gatepost.audit.layout import Layout
 from gatepost.audit.reader import record_on, whole_lines
 from gatepost.audit.selection import FIELDS, Selection, storable
@@ -29,10 +30,10 @@ GROUPS = {name: name for name in FIELDS} | {
 }
 
 _CALLS = f"SELECT {', '.join(tables.CALLS)} FROM calls"
-_BATCH_BYTES = 8 * 1024 * 1024  # to a transaction: an interrupted build keeps the rest
 _CACHE_KIB = 48 * 1024
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_READONLY)
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class Index:
@@ -82,18 +83,20 @@ class Index:
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> Iterator[Json]:
         """The rows of a statement, which may only read."""
+        keep = True
         for last_try in (False, True):
             started = False
             try:
-                with self._updated() as connection:
+                with self._updated(keep) as connection:
                     for row in _select(connection, query, parameters):
                         started = True
                         yield row
                 return
             except sqlite3.Error as error:
-                damaged = _code(error) in _DAMAGE
+                keep = _code(error) not in _NO_ROOM
+                damaged = _code(error) in _DAMAGE + _NO_ROOM
                 if damaged:
-                    self._discard()
+                    self._discard()  # on a full disk, the log needs the room
                 if last_try or started or not damaged:
                     raise GatepostError(f"the audit index {self.path} failed: {error}") from error
 
@@ -108,14 +111,13 @@ class Index:
             # Only if it is new: closing a descriptor drops the locks of this process's other connections.
             if not self.path.exists():
                 os.close(disk.open_private(self.path, os.O_WRONLY))
-        kept = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
-        if not kept and self._layouts[0].logs.exists():
-            log.warning("cannot keep an index in %s, so every record is read anew", self.path.parent)
-        return kept
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
 
     @contextmanager
-    def _updated(self) -> Iterator[sqlite3.Connection]:
-        kept = self._can_be_kept()
+    def _updated(self, keep: bool) -> Iterator[sqlite3.Connection]:
+        kept = keep and self._can_be_kept()
+        if not kept and self._layouts[0].logs.exists():
+            log.warning("cannot keep an index in %s, so every record is read anew", self.path.parent)
         place = self.path if kept else ""  # SQLite's name for a temporary database
         with closing(sqlite3.connect(place, isolation_level=None, check_same_thread=False)) as connection:
             with FileLock(f"{self.path}.lock", mode=0o600) if kept else nullcontext():
@@ -123,49 +125,8 @@ class Index:
                 connection.execute("PRAGMA synchronous = NORMAL")
                 if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
                     tables.create(connection)
-                self._catch_up(connection)
+                catch_up(connection, self._layouts, self._progress)
             yield connection
-
-    def _catch_up(self, connection: sqlite3.Connection) -> None:
-        sizes = {
-            storable(os.path.join(layout.logs, name)): found.st_size
-            for layout in self._layouts
-            for name, found in layout.files().items()
-        }
-        known = {path: rest for path, *rest in connection.execute("SELECT * FROM files")}
-        if not all(_only_grew(path, sizes.get(path), *rest) for path, rest in known.items()):
-            connection.executescript(
-                "BEGIN; DELETE FROM calls; DELETE FROM events; DELETE FROM files; COMMIT"
-            )
-            known = {}
-        offsets = {path: known[path][0] if path in known else 0 for path in sizes}
-        done, total = 0, sum(sizes.values()) - sum(offsets.values())
-        for path, offset in offsets.items():
-            while offset < sizes[path] and (end := _add_batch(connection, path, offset)) > offset:
-                done, offset = done + end - offset, end
-                if self._progress:
-                    self._progress(min(done, total), total)
-
-
-def _only_grew(path: str, size: int | None, offset: int, last: int, digest: str) -> bool:
-    if size is None or size < offset:
-        return False
-    return size == offset or lines.digest(next(whole_lines(Path(path), last), (b"", 0))[0]) == digest
-
-
-def _add_batch(connection: sqlite3.Connection, path: str, offset: int) -> int:
-    line, end, name = b"", offset, os.path.basename(path)
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        for line, end in whole_lines(Path(path), offset):
-            if record := record_on(line, path):
-                tables.add(connection, record, name, end - len(line))
-            if end - offset > _BATCH_BYTES:
-                break
-        if line:
-            row = (path, end, end - len(line), lines.digest(line))
-            connection.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", row)
-    return end
 
 
 def _select(connection: sqlite3.Connection, query: str, parameters: Sequence[Any]) -> Iterator[Json]:

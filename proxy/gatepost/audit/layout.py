@@ -5,6 +5,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatepost.errors import UsageError
+
 SUFFIX = ".jsonl"
 LEDGER = "ledger.log"
 
@@ -18,9 +20,15 @@ class Layout:
     def find(cls, folder: Path) -> "Layout":
         """Readers may be given a state folder, its `audit` folder, or a copy of that alone."""
         folder = Path(os.path.abspath(folder))
-        if not (folder / LEDGER).exists():
-            return cls(folder)
-        return cls(folder.parent) if folder.name == "audit" else cls(folder, "")
+        state, parent = cls(folder), cls(folder.parent)
+        has_ledger = (folder / LEDGER).exists()
+        if state.logs.is_dir():
+            if has_ledger:  # whichever were chosen, it could be a clean decoy for the other
+                raise UsageError(f"{folder} holds two logs, {LEDGER} and audit/: move one of them elsewhere")
+            return state
+        if folder == parent.logs and (has_ledger or parent.public_key.exists()):
+            return parent
+        return cls(folder, "") if has_ledger else state
 
     @property
     def logs(self) -> Path:
@@ -43,6 +51,11 @@ class Layout:
     def writers(self) -> Path:
         """Lists the open files alone, so that a writer never has to list the old ones."""
         return self.state / "audit-writers"
+
+    @property
+    def reserve(self) -> Path:
+        """Takes up the room that a prune needs in the ledger when the disk is full."""
+        return self.writers / "reserve"
 
     @property
     def indexes(self) -> Path:

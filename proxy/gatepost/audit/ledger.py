@@ -4,6 +4,7 @@ Every entry names the key of the next one, and its own key is then erased. So th
 to the ledger but cannot restate any of it.
 """
 
+import errno
 import logging
 import os
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ log = logging.getLogger("gatepost")
 # An entry takes a few flushes. Only a stopped process or a stalled disk holds the lock this long.
 _LOCK_SECONDS = 20
 _OPEN = ".open"
+PRUNED_AT_ONCE = 500  # files to an entry, which then fits in the reserve
+_RESERVE_BYTES = 64 * 1024
 
 
 class Claim:
@@ -73,6 +76,12 @@ def last_signed(file: BinaryIO, key: str, start: Position) -> tuple[Position, in
         if lines.SIGNATURE_MARK in line and keys.is_signed(line, key) and (record := lines.parse(line)):
             return Position(record["seq"], lines.digest(line)), end
     return start, 0
+
+
+def keep_reserve(layout: Layout) -> None:
+    with suppress(OSError), open(disk.open_private(layout.reserve, os.O_WRONLY), "ab") as file:
+        # Random, since a filesystem may store zeros in no room at all.
+        file.write(os.urandom(max(_RESERVE_BYTES - file.tell(), 0)))
 
 
 @contextmanager
@@ -130,7 +139,14 @@ class Ledger:
         )
         # Whichever step a crash follows, the key that the ledger's last entry names is on disk.
         keys.write_private(self._layout.private_key, {seq: self._signer, seq + 1: successor})
-        disk.append(self._file.fileno(), line + b"\n", self._size)
+        try:
+            disk.append(self._file.fileno(), line + b"\n", self._size)
+        except OSError as error:
+            if event != "prune" or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # Only now, or a waiting writer would take the room first.
+            self._layout.reserve.unlink(missing_ok=True)
+            disk.append(self._file.fileno(), line + b"\n", self._size)
         self._size += len(line) + 1
         self._head, self._signer = Position(seq, lines.digest(line)), successor
         os.fsync(self._file.fileno())

@@ -32,6 +32,7 @@ class LogFile:
             undo.callback(os.close, self.descriptor)
             disk.flush_folder(layout.logs)
             entry = book.enter("open", {"file": self.name, "key": self._signer.public})
+            ledger.keep_reserve(layout)
             self._head = Position(0, entry.hash)
             self._inode = os.fstat(self.descriptor).st_ino
             undo.pop_all()

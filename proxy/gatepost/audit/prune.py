@@ -1,6 +1,7 @@
 """Deletes old files, after saying so in the ledger."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from filelock import FileLock
@@ -28,7 +29,8 @@ def prune(layout: Layout, before: str, *, even_damaged: bool = False, dry_run: b
         raise UsageError(f"a prune is signed with {layout.private_key}, which is missing: prune the original")
     layout.make()
     if not dry_run:
-        with ledger.locked(layout) as book:
+        # On a full disk they stay open for now, and the prune must still make room.
+        with ledger.locked(layout) as book, suppress(OSError):
             book.enter_crashes()
     # One prune at a time, and no writer waits while it reads.
     with FileLock(layout.writers / "prune.lock", mode=0o600):
@@ -36,15 +38,17 @@ def prune(layout: Layout, before: str, *, even_damaged: bool = False, dry_run: b
         pruned = _choose(layout, history, before, even_damaged)
         if dry_run or not pruned.files:
             return pruned
-        if new := [name for name in pruned.files if not history.files[name].pruned]:
-            with ledger.locked(layout) as book:
-                book.enter(
-                    "prune",
-                    {"before": before, "files": new, "damaged": pruned.damaged if even_damaged else []},
-                )
-        shutil.rmtree(layout.indexes, ignore_errors=True)  # it holds the arguments too
-        for name in pruned.files:
-            (layout.logs / name).unlink(missing_ok=True)
+        damaged = set(pruned.damaged)
+        for start in range(0, len(pruned.files), ledger.PRUNED_AT_ONCE):
+            names = pruned.files[start : start + ledger.PRUNED_AT_ONCE]
+            if new := [name for name in names if not history.files[name].pruned]:
+                fields = {"before": before, "files": new, "damaged": sorted(damaged.intersection(new))}
+                with ledger.locked(layout) as book:
+                    book.enter("prune", fields)
+            for name in names:
+                (layout.logs / name).unlink(missing_ok=True)
+            shutil.rmtree(layout.indexes, ignore_errors=True)  # it holds the arguments too
+        ledger.keep_reserve(layout)
     return pruned
 
 

@@ -44,13 +44,14 @@ class Notice:
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Root:
     """The key that one folder was verified against, and where it came from."""
 
     folder: str
     fingerprint: str
     source: Literal["key", "head", "folder"]
+    end_checked: bool = False  # the private key on disk showed that the ledger was not cut short
 
 
 @dataclass

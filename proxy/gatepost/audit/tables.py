@@ -1,7 +1,7 @@
 """The index's tables, and how records become their rows."""
 
 import sqlite3
-from typing import Any
+from typing import Any, NamedTuple
 
 from gatepost.audit import lines
 from gatepost.audit.selection import FIELDS, storable
@@ -56,6 +56,17 @@ _ANSWERED = ("outcome", "code", "duration_ms", "overhead_ms", "result_len", "err
 _LARGEST = 2**63 - 1
 
 
+class Bookmark(NamedTuple):
+    """A row of `files`: where reading stopped, and enough to tell whether what was read has changed."""
+
+    path: str
+    offset: int = 0
+    last: int = 0  # where the last line read begins
+    hash: str = ""  # of that line
+    crc: int = 0  # of all that was read
+    modified: int = 0
+
+
 def _upsert(columns: tuple[str, ...], special: dict[str, str]) -> str:
     """Rounds may lie in several files, which are read in any order: the latest has the last word."""
     columns += ("rounds", "places")
@@ -64,12 +75,17 @@ def _upsert(columns: tuple[str, ...], special: dict[str, str]) -> str:
         for name in columns
         if name not in _SUBJECT
     }
+    # Nothing follows a call's end, or a file added with a stolen key could restate an old call.
+    updates = {
+        name: f"iif(excluded.timestamp > ended, {name}, {value})"
+        for name, value in (updates | special).items()
+    }
     updates["timestamp"] = "min(timestamp, excluded.timestamp)"
     updates["places"] = "places || ',' || excluded.places"
     return (
         f"INSERT INTO calls ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))}) "
         "ON CONFLICT (call_id) DO UPDATE SET "
-        + ", ".join(f"{name} = {value}" for name, value in (updates | special).items())
+        + ", ".join(f"{name} = {value}" for name, value in updates.items())
     )
 
 
@@ -82,7 +98,7 @@ _REQUEST = _upsert(
     },
 )
 _RESPONSE = _upsert(
-    (*_SUBJECT, *_ANSWERED, "redactions"),
+    (*_SUBJECT, *_ANSWERED, "redactions", "ended"),
     {"code": "iif(excluded.rounds >= rounds, coalesce(excluded.code, code), code)"},
 )
 _EVENT = f"INSERT INTO events VALUES ({', '.join('?' * len(EVENTS))})"
@@ -93,16 +109,14 @@ def create(connection: sqlite3.Connection) -> None:
 
     db = Database(connection, execute_plugins=False)
     db.enable_wal()
-    # `places` lists [file, offset] for each of the call's records.
-    db.table("calls").create(CALLS | {"places": str}, if_not_exists=True)
+    # `places` lists [file, offset] for each of the call's records; `ended` is when its last round ended.
+    db.table("calls").create(CALLS | {"places": str, "ended": str}, if_not_exists=True)
     db.table("calls").create_index(["call_id"], unique=True, if_not_exists=True)
     # Filters and counts read this alone, never the wide rows.
     db.table("calls").create_index(["timestamp", *FIELDS], "calls_by_time", if_not_exists=True)
     db.table("events").create(EVENTS, if_not_exists=True)
     db.table("events").create_index(["timestamp"], if_not_exists=True)
-    # Where reading stopped in each file, and the hash of the line that begins at `last`.
-    files = {"path": str, "offset": int, "last": int, "hash": str}
-    db.table("files").create(files, pk="path", if_not_exists=True)
+    db.table("files").create(Bookmark.__annotations__, pk="path", if_not_exists=True)
 
 
 def add(connection: sqlite3.Connection, record: Json, file: str, offset: int) -> None:
@@ -118,7 +132,8 @@ def add(connection: sqlite3.Connection, record: Json, file: str, offset: int) ->
         connection.execute(_REQUEST, [*row, file, UNFINISHED, *where])
     else:
         row = _cells(record, _SUBJECT + _ANSWERED)
-        connection.execute(_RESPONSE, [*row, _json(record.get("redactions")), *where])
+        ended = None if record.get("outcome") == "input_required" else row[0]
+        connection.execute(_RESPONSE, [*row, _json(record.get("redactions")), ended, *where])
 
 
 def _cells(record: Json, names: tuple[str, ...]) -> list[Any]:

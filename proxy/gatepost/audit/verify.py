@@ -45,7 +45,7 @@ def verify(
         if root := _find_root(layout, any(files.values()), given, named, report):
             unmatched.pop(root, None)
             own = [head for head, _ in heads if head.key == root]
-            _FolderCheck(layout, own, report).run(root, files, advance)
+            _FolderCheck(layout, own, report, report.roots[-1]).run(root, files, advance)
     for key, path in unmatched.items():
         message = f"no folder holds the log of {keys.fingerprint(key)}: it was replaced, deleted or left out"
         report.fail(Check.ROOT if key in given else Check.CHECKPOINT, path, None, message)
@@ -80,16 +80,16 @@ def _find_root(
     return None
 
 
-def _ledger_keys(layout: Layout) -> list[int]:
-    """The entries that the key on disk may sign. An auditor has no such key, and needs none."""
+def _ledger_keys(layout: Layout) -> dict[int, str]:
+    """The public halves of the keys on disk, by entry. An auditor has no such key, and needs none."""
     with suppress(OSError):
-        return sorted(keys.read_private(layout.private_key))
-    return []
+        return {seq: signer.public for seq, signer in keys.read_private(layout.private_key).items()}
+    return {}
 
 
 class _FolderCheck:
-    def __init__(self, layout: Layout, heads: list[Checkpoint], report: Report) -> None:
-        self._layout, self._report = layout, report
+    def __init__(self, layout: Layout, heads: list[Checkpoint], report: Report, found: Root) -> None:
+        self._layout, self._report, self._found = layout, report, found
         self._ledger_marks: Marks = [(head.ledger, head.timestamp) for head in heads]
         self._marks: dict[str, Marks] = {}
         for head in heads:
@@ -125,16 +125,24 @@ class _FolderCheck:
     def _read_ledger(self, root: str) -> History:
         layout, report = self._layout, self._report
         wanted, hashes = {mark.lines for mark, _ in self._ledger_marks}, {}
+        due, size = _ledger_keys(layout), layout.ledger.stat().st_size
+        named = {1: root}
 
-        def seen(position: Position) -> None:
+        def seen(position: Position, next_key: str) -> None:
             if position.seq in wanted:
                 hashes[position.seq] = position.hash
+            if position.seq + 1 in due:
+                named[position.seq + 1] = next_key
 
-        due, size = _ledger_keys(layout), layout.ledger.stat().st_size
         history = read_history(layout, root, report, seen)
         after = history.head.seq + 1
-        if history.sound and due and due[0] > after:
-            message = f"is missing: the key on disk is for entry {due[0]}, so the ledger was cut short"
+        # The keys of earlier entries are gone, so whoever cuts the ledger short cannot supply one that fits.
+        self._found.end_checked = bool(due.items() & named.items())
+        # A key that has changed since may have been read while it was being overwritten.
+        if history.sound and due and not self._found.end_checked and due == _ledger_keys(layout):
+            message = (
+                f"is missing: no entry names the key in {layout.private_key}, so the ledger was cut short"
+            )
             report.fail(Check.LEDGER, layout.ledger, after, message)
         elif history.size < size:
             report.note("unsigned", layout.ledger, after, "a torn entry, which the next writer removes")

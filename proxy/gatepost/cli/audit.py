@@ -78,6 +78,10 @@ def verify(
         report = verify(folders, key or (), head or (), progress)
     if not report.roots and not report.problems:
         raise no_log(Layout.find(folders[0]))
+    if not report.problems:
+        checked = {Path(root.folder) for root in report.roots}
+        for folder in sorted({Layout.find(each).state for each in folders} - checked):
+            print(f"{folder} has no log yet, so nothing in it was verified.", file=sys.stderr)
     if as_json:
         print_json(report.to_json(strict))
     else:
