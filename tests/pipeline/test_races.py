@@ -153,3 +153,21 @@ def test_a_listen_hears_from_the_connection_that_its_capabilities_get(tmp_path):
         eventually(lambda: client.heard("notifications/subscriptions/acknowledged"))
         client.call("touch", uri=uri)
         eventually(lambda: client.heard("notifications/resources/updated"), 20)
+
+
+def test_a_call_that_waits_for_a_start_goes_to_the_server_that_a_reload_brings(tmp_path):
+    stuck = upstream(scripted("--start-after", tmp_path / "never"))
+    with run("-c", write_config(tmp_path, upstreams={"one": stuck}), revision=MODERN) as client:
+        call = client.start("tools/call", {"name": "echo", "arguments": {"text": "hi"}})
+        assert client.request("ping")["error"]["code"] == -32601
+        write_config(tmp_path, upstreams={"one": upstream(scripted())})
+        assert text_of(client.wait(call)) == "hi"
+
+
+def test_a_question_comes_with_the_newest_call(tmp_path):
+    with proxied(tmp_path, "stdio", upstream(scripted("--era", "legacy")), MODERN, answers=ANSWERS) as client:
+        older = client.start("tools/call", waiting_for(tmp_path / "go"))
+        eventually(lambda: client.heard("notifications/progress"))
+        assert "Ada" in text_of(client.call("ask", **ASK))
+        (tmp_path / "go").touch()
+        assert text_of(client.wait(older)) == "done"

@@ -50,7 +50,8 @@ class Audience:
         relays = list(waiting)
         if self.shared and len({*map(_owner, relays), *self._lingering()}) > 1:
             return None
-        return min(filter(fits, relays), key=lambda relay: relay.asking, default=self.session)
+        # Of one client's calls the newest is the likeliest to speak, and the least likely to be abandoned.
+        return min(filter(fits, reversed(relays)), key=lambda relay: relay.asking, default=self.session)
 
     def _lingering(self) -> dict[object, float]:
         now = time.monotonic()

@@ -87,8 +87,13 @@ class Pool:
     async def link(self, client: Client) -> Link:
         if client.gone:
             raise Unavailable("the session has ended")
-        line = self._line(client)
-        link = line.link or await self._open(line)
+        line, dialer = self._line(client), self.dialer
+        try:
+            link = line.link or await self._open(line)
+        except NotSent:
+            if self.dialer is dialer:
+                raise
+            return await self.link(client)  # a reload replaced the server that was starting
         # Only now may it be known that the server is legacy, and so fixes capabilities per session.
         return link if self._fits(line, client) else await self.link(client)
 
