@@ -16,6 +16,7 @@ from tests.support.harness import (
     LEGACY,
     MODERN,
     audit_records,
+    eventually,
     free_port,
     gatepost,
     scripted,
@@ -119,6 +120,43 @@ def test_a_stream_ends_with_the_sign_in_that_opened_it(tmp_path, credential):
                         write_config(tmp_path, auth=oidc, **settings)
                     stream.read()
                 assert client.http.get(gateway.url, headers=headers).status_code == 401
+
+
+@pytest.mark.parametrize("revoked", ["while it is open", "before its body arrives"])
+def test_a_listen_ends_when_its_key_is_revoked_and_other_callers_go_on(tmp_path, revoked):
+    def configure(**roles):
+        return write_config(tmp_path, auth=key_auth(**roles), upstreams={"notes": upstream(scripted())})
+
+    def revoke():
+        configure(bo=[])
+        gateway.wait_for("reloaded")
+
+    def body():
+        yield b" "
+        if revoked == "before its body arrives":
+            revoke()
+        yield json.dumps(listen).encode()
+
+    wanted = {"notifications": {"toolsListChanged": True}}
+    with (
+        serve(configure(ana=[], bo=[])) as gateway,
+        gateway.client(MODERN, key="ana-key") as ana,
+        gateway.client(MODERN, key="bo-key") as bo,
+    ):
+        bo.start("subscriptions/listen", wanted)
+        eventually(lambda: bo.received)
+        listen = ana.message("subscriptions/listen", wanted)
+        headers = {"content-type": "application/json", **ana.headers_for(listen)}
+        with ana.http.stream("POST", gateway.url, headers=headers, content=body(), timeout=10) as stream:
+            assert stream.is_success
+            if revoked == "while it is open":
+                revoke()
+            deadline = time.monotonic() + 10
+            for _ in stream.iter_bytes():  # keep-alives would hold off the timeout
+                assert time.monotonic() < deadline
+        assert ana.post(listen).status_code == 401
+        gateway.stop()
+        eventually(lambda: "result" in bo.received[-1])  # only a listen that was still open gets one
 
 
 def test_tls_is_served_from_the_configs_certificate_and_follows_its_renewal(tmp_path):

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from gatepost.background import spawn
 from gatepost.downstream.auth import Authenticator, Unauthorized
 from gatepost.pipeline.call import Caller
 
@@ -20,12 +21,15 @@ class SignIn(NamedTuple):
 class Leases:
     def __init__(self) -> None:
         self._open: dict[Callable[[], None], SignIn] = {}
+        self._reloaded: Authenticator | None = None
 
     @contextmanager
     def hold(self, sign_in: SignIn, end: Callable[[], None]) -> Iterator[None]:
         expires = sign_in.caller.claims.get("exp")
         timer = expires and asyncio.get_running_loop().call_later(float(expires) - time.time(), end)
         self._open[end] = sign_in
+        if self._reloaded:  # the request may have signed in before the reload, and sent its body after
+            spawn(self._check(self._reloaded, sign_in, end))
         try:
             yield
         finally:
@@ -34,10 +38,14 @@ class Leases:
                 timer.cancel()
 
     async def review(self, authenticator: Authenticator) -> None:
-        for end, (caller, authorization, peer, path) in list(self._open.items()):
-            try:
-                if await authenticator.caller(authorization, peer, path) == caller:
-                    continue
-            except Unauthorized:
-                pass
+        self._reloaded = authenticator
+        for end, sign_in in list(self._open.items()):
+            await self._check(authenticator, sign_in, end)
+
+    async def _check(self, authenticator: Authenticator, sign_in: SignIn, end: Callable[[], None]) -> None:
+        caller, authorization, peer, path = sign_in
+        with suppress(Unauthorized):
+            if await authenticator.caller(authorization, peer, path) == caller:
+                return
+        if end in self._open:
             end()
