@@ -67,6 +67,17 @@ async def test_failures_are_logged_at_a_bounded_rate_without_the_token():
     assert "guess" not in str(door.records)
 
 
+async def test_the_count_of_a_burst_is_logged_although_no_failure_follows(monkeypatch):
+    monkeypatch.setattr(auth, "FAILURE_PERIOD", 0)
+    door = Door()
+    for _ in range(auth.FAILURES_LOGGED + 3):
+        await door.show("guess")
+    async with asyncio.timeout(30):
+        while "suppressed" not in door.records[-1]:
+            await asyncio.sleep(0.01)
+    assert door.records[-1]["suppressed"] == 3
+
+
 async def test_the_challenge_leads_to_the_metadata(authority):
     door = Door(authority, scopes=("mcp",))
     assert (await door.send(None)).challenge == f'Bearer resource_metadata="{METADATA}", scope="mcp"'
@@ -101,6 +112,7 @@ async def test_each_wrong_claim_is_refused_with_its_reason(authority):
         ({"exp": time.time() - 1}, "expired"),
         ({"exp": float("nan")}, "malformed"),
         ({"exp": float("inf")}, "malformed"),
+        ({"exp": 10**400}, "malformed"),
         ({"nbf": time.time() + 600}, "not valid yet"),
         ({"sub": 7}, "malformed"),
         ({"sub": ""}, "lacks"),

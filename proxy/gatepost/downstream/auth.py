@@ -1,7 +1,7 @@
 """Finds out who is calling, from an API key or an OIDC access token."""
 
+import asyncio
 import hashlib
-import time
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 ENDPOINT = "/mcp"
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
-FAILURES_LOGGED = 20  # a minute; the rest are counted, so that nobody can fill the disk
+FAILURE_PERIOD = 60.0  # seconds
+FAILURES_LOGGED = 20  # in a period; the rest are counted, so that nobody can fill the disk
 
 
 class Unauthorized(Exception):
@@ -109,19 +110,21 @@ def _resource(oidc: Oidc, path: str) -> str:
 class _FailureLog:
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._minute_ends = 0.0
+        self._period: asyncio.TimerHandle | None = None
         self._count = 0
 
     def add(self, peer: str, failure: Rejection) -> None:
-        if time.monotonic() >= self._minute_ends:
-            self.flush()
-            self._minute_ends = time.monotonic() + 60
+        if self._period is None:
+            self._period = asyncio.get_running_loop().call_later(FAILURE_PERIOD, self.flush)
         self._count += 1
         if self._count <= FAILURES_LOGGED:
             self._record("auth_failed", {"peer": peer, "status": failure.status, "reason": failure.reason})
             log.warning("refused a sign-in from %s: %s", peer, failure.reason)
 
     def flush(self) -> None:
+        if self._period:
+            self._period.cancel()
+            self._period = None
         unlogged, self._count = self._count - FAILURES_LOGGED, 0
         if unlogged > 0:
             reason = f"{unlogged} more sign-ins failed within a minute"

@@ -62,7 +62,7 @@ class TokenVerifier:
             return caller
         try:
             claims = await self._claims(token, resource)
-        except (jwt.PyJWTError, ValueError, TypeError) as error:
+        except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
             return Rejection(401, "invalid_token", _REASONS.get(type(error), "the token is malformed"))
         if not {*_listed(claims, "scope"), *_listed(claims, "scp")}.issuperset(self._settings.scopes):
             return Rejection(403, "insufficient_scope", "the token lacks a required scope")
