@@ -38,10 +38,11 @@ class _Approve(Struct, forbid_unknown_fields=True):
 
 
 class Api:
-    def __init__(self, services: Services, folders: Sequence[Path]) -> None:
+    def __init__(self, services: Services, logs: Sequence[Path]) -> None:
         self._services = services
-        self._folders = folders
-        self._activity = Activity(folders, self._stop_if_draining)
+        self._serving = not logs
+        self._folders = logs or [services.config.state_dir]
+        self._activity = Activity(self._folders, self._stop_if_draining)
         # One of each at a time, however many pages are open: calls need the threads and the cores.
         self._querying = asyncio.Lock()
         self._verifying = asyncio.Lock()
@@ -57,9 +58,7 @@ class Api:
             return status | {
                 "pins_held": len(await services.pins.held()),
                 "approvals_pending": len(await services.approvals.pending()),
-                "upstreams_down": sum(
-                    each.up is False for each in (await read_health(services.store)).values()
-                ),
+                "upstreams_down": sum(each.up is False for each in (await self._health()).values()),
             }
         except GatepostError as error:
             return status | {"problems": [*status["problems"], str(error)]}
@@ -85,9 +84,7 @@ class Api:
     async def upstreams(self, request: Request) -> Json:
         services = self._services
         held = Counter(item.upstream for item in await services.pins.held())
-        known = dict.fromkeys([*services.config.upstreams, *held], Health()) | await read_health(
-            services.store
-        )
+        known = dict.fromkeys([*services.config.upstreams, *held], Health()) | await self._health()
         return {
             "upstreams": [
                 {"name": name, **asdict(health), "since": _time(health.since), "pins_held": held[name]}
@@ -115,6 +112,11 @@ class Api:
 
     async def deny(self, request: Request) -> Json:
         return _approval(await self._services.approvals.deny(request.path_params["id"], actor(request)))
+
+    async def _health(self) -> dict[str, Health]:
+        """A server that has left the config is not down. Wrapped servers are in no config."""
+        stored, configured = await read_health(self._services.store), self._services.config.upstreams
+        return {name: each for name, each in stored.items() if name in configured or not self._serving}
 
     async def _ask(self, question: Callable[[Query], Answer], query: Query) -> Answer:
         async with self._querying:

@@ -45,6 +45,8 @@ class Probes:
     async def metrics(self, request: Request) -> Response:
         services = self._services
         metrics = await self._tally.metrics() if self._tally else services.metrics
+        if not self._tally:
+            metrics.up = {name: up for name, up in metrics.up.items() if name in services.config.upstreams}
         try:
             stored = await asyncio.wait_for(self._stored(metrics), STORE_SECONDS)
         except (GatepostError, TimeoutError):
@@ -56,5 +58,10 @@ class Probes:
         if self._tally:
             health = await read_health(self._services.store)
             metrics.up = {name: bool(each.up) for name, each in health.items()}
-        held = Counter((item.upstream, str(item.reason)) for item in await self._services.pins.held())
+        # Removing a server from the config must end its alerts. A laptop's servers are in no config.
+        held = Counter(
+            (item.upstream, str(item.reason))
+            for item in await self._services.pins.held()
+            if self._tally or item.upstream in self._services.config.upstreams
+        )
         return Stored(held, len(await self._services.approvals.pending()))

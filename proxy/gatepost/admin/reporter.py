@@ -12,22 +12,26 @@ from gatepost.background import spawn
 from gatepost.store.base import Store, StoreUnavailable
 from gatepost.wire.codec import encode
 
+# Seconds after which unchanged health is written again: the store may have lost it, or hold another's.
+REPEAT_AFTER = 10.0
+
 
 class HealthReporter:
     def __init__(self, store: Store, metrics: Metrics, mask: Callable[[str, str], str]) -> None:
         self._store = store
         self._metrics = metrics
         self._mask = mask
-        self._faults: dict[str, str | None] = {}
+        self._written: dict[str, tuple[Health, float]] = {}
         self._writing: asyncio.Task[None] | None = None
 
     def report(self, upstream: str, fault: str | None, revision: str) -> None:
         self._metrics.upstream_up(upstream, fault is None)
-        if self._faults.get(upstream, "") != fault:
-            self._faults[upstream] = fault
-            health = Health(
-                fault is None, time.time(), fault and self._mask(upstream, fault), revision[:32] or None
-            )
+        now, error = time.time(), fault and self._mask(upstream, fault)
+        last, written = self._written.get(upstream, (Health(), 0.0))
+        up = fault is None
+        health = Health(up, last.since if last.up is up else now, error, revision[:32] or None)
+        if health != last or now - written > REPEAT_AFTER:
+            self._written[upstream] = health, now
             self._writing = spawn(self._write(self._writing, upstream, health), StoreUnavailable)
 
     async def close(self) -> None:

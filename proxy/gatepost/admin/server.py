@@ -32,7 +32,7 @@ def admin_app(services: Services, logs: Sequence[Path] = ()) -> ASGIApp:
     """With `logs`, the calls and metrics are those of all the processes that write to these folders."""
     probes = Probes(services, Tally(logs) if logs else None)
     access = Access(services)
-    api = Api(services, logs or [services.config.state_dir])
+    api = Api(services, logs)
 
     def guarded(method: str, path: str, handler: Callable[[Request], Awaitable[Json]]) -> Route:
         async def endpoint(request: Request) -> Response:
