@@ -165,7 +165,7 @@ def test_tls_is_served_from_the_configs_certificate_and_follows_its_renewal(tmp_
     with serve(
         write_config(tmp_path, tls={"cert": "tls.crt", "key": "tls.key"}, upstreams=upstreams)
     ) as gateway:
-        with gateway.client(verify=files.trusted()) as client:
+        with gateway.client(verify=files.trusted(), stream=False) as client:
             assert text_of(client.call("echo", text="hi")) == "hi"
         with pytest.raises(httpx.ConnectError, match="CERTIFICATE"):
             httpx.get(gateway.url, verify=other.trusted(), trust_env=False)
