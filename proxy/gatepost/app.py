@@ -154,7 +154,9 @@ class Gateway:
             spawn(pool.close(gently=True))
 
     def _redactors_for(self, config: Config) -> Redactors:
-        return Redactors(config, [*held_secrets(config, self._inherited), *self._tokens])
+        # A server that a reload replaces may still repeat the secrets that it was started with.
+        held = held_secrets(config, self._inherited) | held_secrets(self.config, self._inherited)
+        return Redactors(config, [*held, *self._tokens])
 
     def _pins_for(self, config: Config) -> PinBook:
         return PinBook(

@@ -1,6 +1,7 @@
 """What a running gateway does by itself: reloading, telling clients of approvals, and sweeping."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,9 @@ class Upkeep:
         self._stamp = self._look()
 
     async def run(self) -> None:
+        # What start-up made is there for good, and calls leave almost no cycles: collect seldom.
+        gc.freeze()
+        gc.set_threshold(20_000)
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.hangup.wait(), TICK)

@@ -59,7 +59,6 @@ TOOL = f"{SERVER}    tools:\n      t:\n"
         ("mode: enforce\n# caf\xe9\n".encode("latin-1"), 2, "Save the file as UTF-8"),
         # Each of these would leave a guard off.
         ("auth:\n", 1, "is empty"),
-        ("auth: {keys: []}\n", 1, "no way to sign in"),
         ("tls:\n", 1, "is empty"),
         ("policy:\n  paths:\n", 2, "is empty"),
         ("policy:\n  default:\n", 2, "has no value"),
@@ -90,6 +89,7 @@ def test_it_names_the_line_and_the_fix(refusal, text, line, fix):
         (f"{TOOL}        labels: [untrusted]\n        deny_after: [untrused]\n", "Did you mean 'untrusted'?"),
         (f"{SERVER}    tools:\n      delete_.*: {{hide: true}}\n", "one name or glob"),
         (f"{SERVER}    tools:\n      write, move: {{hide: true}}\n", "one name or glob"),
+        ("auth: {keys: []}\n", "no way to sign in"),
         ("limits: [{rate: 1/day, tools: ['a|b']}]", "one name or glob"),
         (f"{SERVER}    env:\n      profile: git\n", "indent it less"),
     ],

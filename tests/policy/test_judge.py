@@ -5,7 +5,6 @@ import json
 import os
 import random
 
-import psutil
 import pytest
 
 from gatepost.errors import UsageError
@@ -13,7 +12,7 @@ from gatepost.pipeline.call import LOCAL, Caller
 from gatepost.policy import library, memo
 from gatepost.policy.embedded import Embedded
 from gatepost.policy.sources import watched
-from tests.support.policies import SPIN, OpaServer, call, judging, tool, write
+from tests.support.policies import SPIN, OpaServer, call, judging, tool, workers, write
 
 pytestmark = pytest.mark.anyio
 
@@ -57,10 +56,6 @@ def opa():
 def engine(request):
     """What to add to the `policy` section."""
     return f", opa: '{request.getfixturevalue('opa').url}'" if request.param == "opa" else ""
-
-
-def workers():
-    return [child for child in psutil.Process().children() if "rego.worker" in " ".join(child.cmdline())]
 
 
 async def test_each_kind_of_rule_has_its_effect(tmp_path, engine):

@@ -6,12 +6,15 @@ import pytest
 
 from gatepost.config.load import load_config
 from gatepost.pipeline.call import Call, Caller
-from gatepost.policy import library
+from gatepost.policy import inline, library
 from gatepost.policy.embedded import Embedded
 from gatepost.policy.engine import PolicyError
 from gatepost.policy.judge import Judge
+from gatepost.policy.rego.brevity import is_brief
+from gatepost.policy.rego.evaluator import modules_of
 from gatepost.redaction.redactor import Redactors
 from tests.support.harness import write_config
+from tests.support.policies import call, judging, workers
 
 RULES = [
     "allow if input.arguments.n < 3",
@@ -24,6 +27,9 @@ RULES = [
     'ask contains "whole" if { all := input; all.arguments.n == 0 }',
     'label contains "given" if given.n == 1',
     'label contains "helper" if data.helpers.one',
+    'deny contains "b" if input.name == "b"\nask contains "few" if count(deny) == input.arguments.n',
+    'default allow := false\nlabel contains "é" if input.name == "a"',
+    'h := 1 deny contains "shared line" if input.arguments.n == 4',
     'hide contains "b" if input.name == "b"',
     'hide contains "checked" if input.derived.checks[0].values[0] == 1',
 ]
@@ -38,8 +44,10 @@ async def outcome(answer):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("seed", range(12))
-async def test_every_decision_is_that_of_the_bare_engine(tmp_path, seed):
+@pytest.mark.parametrize("seed", range(30))
+async def test_every_decision_is_that_of_the_bare_engine(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(inline, "WORTH_LOADING", 30)
+    monkeypatch.setattr(inline, "SLOW", 10)
     rng = random.Random(seed)
     rules = [rng.choice(RULES[:3]), *rng.sample(RULES[3:], rng.randint(1, 4))]
     (tmp_path / "p.rego").write_text(
@@ -52,7 +60,7 @@ async def test_every_decision_is_that_of_the_bare_engine(tmp_path, seed):
     judge = await Judge.load(config, Redactors(config))
     bare = await Embedded.open(judge.program, 10)
     try:
-        for _ in range(80):
+        for _ in range(150):
             caller = Caller("key:a", rng.choice([(), ("admin",)]))
             arguments = rng.choice([{}, {"n": "x"}, {"n": True}, *({"n": n} for n in range(6))])
             document = judge.inputs.for_call(
@@ -63,3 +71,28 @@ async def test_every_decision_is_that_of_the_bare_engine(tmp_path, seed):
     finally:
         await judge.close()
         await bare.close()
+
+
+@pytest.mark.parametrize(
+    ("rule", "brief"),
+    [
+        ('deny contains sprintf("%v", [x]) if { some x in input.a; startswith(x, "/") }', True),
+        ("deny contains x if { some x in input.a; some y in input.a; x == y }", False),
+        ("allow if input.a[_] == input.b[_]", False),
+        ("allow if count(numbers.range(1, input.n)) > 0", False),
+        ("allow if count([x | some x in input.a]) > 0", False),
+        ("f(x) := [x, x]", False),
+    ],
+)
+def test_only_a_policy_that_cannot_run_away_is_evaluated_in_the_proxy(rule, brief):
+    assert is_brief(modules_of({"p.rego": f"package gatepost\n{rule}"})) == brief
+
+
+@pytest.mark.anyio
+async def test_a_busy_brief_policy_needs_no_worker_for_what_it_has_said_before(tmp_path, monkeypatch):
+    monkeypatch.setattr(inline, "SLOW", 10)
+    async with judging(tmp_path, 'allow := true\ndeny contains "odd" if input.arguments.n % 2 == 1') as judge:
+        for n in range(2 * inline.WORTH_LOADING):
+            await judge.decide(call(arguments={"n": n}))
+        workers()[0].suspend()
+        assert [(await judge.decide(call(arguments={"n": n}))).allowed for n in (1000, 1001)] == [True, False]

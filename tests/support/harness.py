@@ -370,6 +370,7 @@ class HttpClient(RawClient):
             pass
         for id in list(self._open):
             self._disconnect(id)
+        eventually(lambda: not self._open)  # a reader must not outlive its descriptor
         self.http.close()
 
     def _disconnect(self, id):

@@ -79,3 +79,7 @@ class OpaServer:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "rego.worker" in " ".join(child.cmdline())]

@@ -78,6 +78,16 @@ def test_a_key_works_once_added_and_stops_once_deleted(tmp_path):
             eventually(lambda: verdict(client.call("echo")) == 401)
 
 
+@pytest.mark.parametrize("left", [[], None])
+def test_deleting_the_last_key_admits_nobody(tmp_path, two_keys, left):
+    with (
+        serve(write_config(tmp_path, upstreams=NOTES, **two_keys)) as gateway,
+        gateway.client(key="ann") as client,
+    ):
+        write_config(tmp_path, upstreams=NOTES, auth={"keys": left})
+        eventually(lambda: verdict(client.call("echo")) == 401)
+
+
 @pytest.mark.parametrize("era", ERAS)
 @posix
 def test_sigterm_lets_calls_finish_and_then_closes_the_log(tmp_path, era):

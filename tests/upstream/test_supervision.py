@@ -66,6 +66,16 @@ def test_a_call_in_flight_when_its_server_dies_is_refused_and_never_sent_again(t
     ]
 
 
+def test_one_sessions_crash_does_not_count_the_upstream_as_down(tmp_path):
+    with (
+        server("stdio") as settings,
+        proxied(tmp_path, "http", settings, LEGACY) as well,
+        well.gatepost.client(stream=False) as unlucky,
+    ):
+        unlucky.call("crash")
+        assert 'gatepost_upstream_up{upstream="one"} 1' in well.gatepost.metrics()
+
+
 def test_a_restarted_server_gets_the_sessions_subscriptions_and_log_level_back(tmp_path):
     with server("stdio") as settings, proxied(tmp_path, "stdio", settings, LEGACY) as client:
         client.request("resources/subscribe", {"uri": "test://static"})

@@ -8,6 +8,9 @@ from gatepost.audit import disk, keys, ledger, lines
 from gatepost.audit.layout import SUFFIX, Layout
 from gatepost.audit.lines import Position
 
+# Looking costs more than writing, so under load a removed file is noticed within this period, not at once.
+_LOOKS, _LOOK_PERIOD = 8, 0.05
+
 
 class LogFile:
     """Not safe across threads: the AuditLog locks around it."""
@@ -20,7 +23,8 @@ class LogFile:
         self._layout = layout
         self._path = str(layout.logs / self.name)
         self._signer = keys.Signer()
-        self._signed = 0
+        self._signed = self._looks = 0
+        self._looking_since = 0.0
         with ledger.locked(layout) as book, ExitStack() as undo:
             book.enter_crashes()
             self._claim = ledger.Claim(layout, self.name)
@@ -43,6 +47,12 @@ class LogFile:
 
     def is_untouched(self) -> bool:
         """Writes to a file that someone deleted or replaced would succeed, and be lost."""
+        now = time.monotonic()
+        if now - self._looking_since > _LOOK_PERIOD:
+            self._looking_since, self._looks = now, 0
+        self._looks += 1
+        if self._looks > _LOOKS:
+            return True
         try:
             found = os.stat(self._path)
         except OSError:

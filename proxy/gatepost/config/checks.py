@@ -50,7 +50,7 @@ def _auth(config: Config) -> Iterator[Fault]:
     if config.auth is None:
         return
     if not config.auth.keys and not config.auth.oidc:
-        yield Fault(("auth",), "names no way to sign in. Add 'keys' or 'oidc', or remove the section.")
+        yield Fault(("auth",), "names no way to sign in, so nobody can. Add 'keys' or 'oidc'.", fatal=False)
     if config.auth.oidc:
         yield from _url(("auth", "oidc", "issuer"), config.auth.oidc.issuer, plain_fix="")
     digests = set()

@@ -14,6 +14,7 @@ from gatepost.wire.codec import Json, encode
 from gatepost.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, Id, RpcError, is_id, member
 
 MAX_BATCH = 256
+MAX_INTRODUCTION = 256 * 1024  # bytes, icons included; it is kept for as long as the session lasts
 MAX_BACKLOG = 256 * 1024  # bytes of notifications that wait for a stream; later ones are dropped
 _GONE: Json = {"error": {"code": jsonrpc.INTERNAL_ERROR, "message": "The client has gone"}}
 
@@ -174,6 +175,7 @@ class Conversation:
                 raise RpcError(
                     INVALID_PARAMS, "initialize needs a protocolVersion and an object of capabilities"
                 )
+            _check_kept(params)
             self._end_session()
             revision = revision if revision in revisions.LEGACY else revisions.LAST_LEGACY
             info = member(params, "clientInfo") or None
@@ -208,6 +210,11 @@ def _is_notification(message: Any) -> bool:
     return type(message) is dict and "id" not in message and isinstance(message.get("method"), str)
 
 
+def _check_kept(introduction: Json) -> None:
+    if len(encode(introduction)) > MAX_INTRODUCTION:
+        raise RpcError(INVALID_PARAMS, f"A client may describe itself in {MAX_INTRODUCTION} bytes at most")
+
+
 def _modern_client(method: str, params: Json, caller: Caller, http: Mapping[str, str] | None) -> Client:
     meta = member(params, "_meta")
     revision, capabilities = meta.get(revisions.VERSION), meta.get(revisions.CAPABILITIES)
@@ -218,6 +225,8 @@ def _modern_client(method: str, params: Json, caller: Caller, http: Mapping[str,
     if revision != revisions.MODERN:
         detail = {"supported": [revisions.MODERN], "requested": revision}
         raise RpcError(jsonrpc.VERSION_UNSUPPORTED, "Unsupported protocol version", detail)
+    if capabilities:
+        _check_kept(capabilities)
     level = meta.get(revisions.LOG_LEVEL)
     if level is not None and level not in revisions.LOG_LEVELS:
         raise RpcError(

@@ -161,6 +161,7 @@ class HttpServer:
                 503, "Too many sessions are in use: see bounds.sessions", [(b"retry-after", b"5")]
             )
         reply.open = False  # the session's id goes in a header, so nothing may be streamed first
+        reply.on_gone = session.close  # a client that never learns the id can never use it
         answer = await session.take(message, caller, session.send)
         if session.client:
             self.sessions.add(session)

@@ -1,10 +1,11 @@
 """What one connection lists, kept fresh: calls are judged against it."""
 
 import asyncio
+import hashlib
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatepost.background import spawn
 from gatepost.logs import log
@@ -15,7 +16,7 @@ from gatepost.pipeline.pages import Page, read_page, read_pages
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.relay import Relay
 from gatepost.pipeline.upstream import Link, NotSent, Unavailable, Upstream
-from gatepost.wire.codec import Json
+from gatepost.wire.codec import Json, encode
 from gatepost.wire.jsonrpc import METHOD_NOT_FOUND, error_code
 from gatepost.wire.methods import PROMPTS, TEMPLATES, TOOLS, List
 
@@ -30,7 +31,8 @@ CHECK_PAUSE = 0.5  # seconds between a `list_changed` and a check that no client
 class Snapshot:
     pages: dict[str | None, Page]
     manifest: Manifest
-    version: tuple[int, int]
+    version: tuple[int, int]  # of the server's list, and of the guards
+    digest: bytes
 
 
 def instructions_of(upstream: str, hello: Json) -> Manifest:
@@ -116,15 +118,24 @@ class Catalog:
             raise Refusal(
                 "timeout", f"{self._upstream.name} did not answer {listed.method} in time"
             ) from None
-        entries = [entry for page in pages.values() for entry in page.entries]
-        snapshot = Snapshot(
-            pages, Manifest(self._upstream.name, KINDS.get(listed, "template"), entries), version
-        )
+        snapshot = self._snapshot_of(listed, pages, version)
         if error_code(pages[None].response) == METHOD_NOT_FOUND or not pages[None].failed:
             self._snapshots[listed] = snapshot
         else:
             self._shown.pop(listed, None)
         return snapshot
+
+    def _snapshot_of(self, listed: List, pages: dict[str | None, Page], version: tuple[int, int]) -> Snapshot:
+        """A list that reads exactly as before keeps its manifest, and so the guards' work on it."""
+        digest = hashlib.sha256(encode([page.response for page in pages.values()])).digest()
+        last = self._snapshots.get(listed)
+        if last and last.digest == digest and last.version[1] == version[1]:
+            last.manifest.fetched = time.monotonic()
+            return replace(last, version=version)
+        entries = [entry for page in pages.values() for entry in page.entries]
+        return Snapshot(
+            pages, Manifest(self._upstream.name, KINDS.get(listed, "template"), entries), version, digest
+        )
 
     async def everything(self, client: Client) -> list[Manifest]:
         """All that the server lists, unreviewed, for commands that only look."""

@@ -24,7 +24,7 @@ class Entry:
 
 @dataclass(slots=True, eq=False)
 class Manifest:
-    """Every page of one successful list, duplicates included. Each fetch makes a new Manifest."""
+    """Every page of one successful list, duplicates included."""
 
     upstream: str
     kind: Kind

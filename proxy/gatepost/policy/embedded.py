@@ -1,6 +1,6 @@
 """The embedded engine: regorus in a worker process, which is replaced when a decision kills it.
 
-regorus has no timeout, holds the GIL and can overflow its stack, so it never runs in the proxy.
+regorus has no timeout, holds the GIL and can overflow its stack, so it decides outside the proxy.
 Requests are pipelined and answered in order; the worker keeps the deadline itself.
 """
 
@@ -67,16 +67,20 @@ class Embedded:
         return engine
 
     def evaluate(self, rule: str, document: Json) -> asyncio.Future[Any]:
-        return self.ask(rule, encode(document))
-
-    def ask(self, rule: str, document: bytes) -> asyncio.Future[Any]:
         answer = self._loop.create_future()
-        (self._worker or self._start()).send((b"%b\t%b\0" % (rule.encode(), document), answer))
+        (self._worker or self._start()).send((b"%b\t%b\0" % (rule.encode(), encode(document)), answer))
         return answer
 
     async def prints(self) -> list[str]:
         """What `print` wrote during the last evaluation."""
         return cast(list[str], await self.evaluate(worker.PRINTS, {}))
+
+    def said(self, document: Json, rules: list[str]) -> asyncio.Future[str]:
+        """The values of the user's `allow`, `deny`, `ask` and `label`, and of `rules`, as one text."""
+        return self.evaluate(" ".join([worker.SAID, *rules]), document)
+
+    async def is_brief(self) -> bool:
+        return await self.evaluate(worker.BRIEF, {}) is True
 
     async def coverage(self) -> dict[str, tuple[set[int], set[int]]]:
         """For each file, the lines that have run and those that have not."""

@@ -40,6 +40,7 @@ async def open_engine(config: Config, program: Program, rules: Sequence[str]) ->
         from gatepost.policy.opa import Opa
 
         return await Opa.open(config, program, rules)
+    from gatepost.policy.embedded import Embedded
     from gatepost.policy.memo import Memo
 
-    return await Memo.open(program, config.bounds.decision)
+    return Memo(await Embedded.open(program, config.bounds.decision), program)

@@ -40,6 +40,10 @@ _ADMIT = """
     FROM (SELECT ifnull((SELECT max(number) FROM charges WHERE key = ?1), 0) AS latest)
     WHERE NOT EXISTS (SELECT 1 FROM charges WHERE key = ?1 AND number = latest + 1 - ?2 AND expires > ?3)
 """
+_ROOM = """
+    SELECT latest, EXISTS (SELECT 1 FROM charges WHERE key = ?1 AND number = latest - ?2 AND expires > ?3)
+    FROM (SELECT ifnull((SELECT max(number) FROM charges WHERE key = ?1), 0) AS latest)
+"""
 _NTH_LATEST = """
     SELECT expires FROM charges
     WHERE key = ?1 AND number = (SELECT max(number) FROM charges WHERE key = ?1) + 1 - ?2
@@ -141,7 +145,7 @@ class SqliteStore:
 
     def _charge_each(self, db: sqlite3.Cursor, calls: list[Sequence[Window]]) -> list[Charge]:
         self._writes_to_sweep -= len(calls) - 1
-        return [_charge(db, windows) for windows in calls]
+        return _charge_alike(db, calls) or [_charge(db, windows) for windows in calls]
 
     def _sweep(self, db: sqlite3.Cursor) -> None:
         """Charges have no index by expiry, which would double a charge's writes: take them in turn."""
@@ -187,6 +191,21 @@ def _swap(
         return False
     _set(db, space, key, new, ttl)
     return True
+
+
+def _charge_alike(db: sqlite3.Cursor, calls: list[Sequence[Window]]) -> list[Charge] | None:
+    """One look serves several calls that count in the same windows, if all of them fit."""
+    windows, count, now = calls[0], len(calls), time.time()
+    if count == 1 or calls.count(windows) < count:
+        return None
+    rows = []
+    for key, limit, seconds in windows:
+        latest, blocked = db.execute(_ROOM, (key, limit - count, now)).fetchone()
+        if blocked or limit < count:
+            return None
+        rows += [(key, latest + 1 + each, now + seconds) for each in range(count)]
+    db.executemany("INSERT INTO charges VALUES (?, ?, ?)", rows)
+    return [Charge([(key, now + seconds) for key, _, seconds in windows])] * count
 
 
 def _charge(db: sqlite3.Cursor, windows: Sequence[Window]) -> Charge:

@@ -18,6 +18,7 @@ MAX_PAUSE = 30.0
 MAX_FRUITLESS_RESUMES = 20
 STREAM_OPENS_WITHIN = 0.25  # some servers send no headers until they have an event
 FAREWELL_WITHIN = 2.0
+_FORGOTTEN = (b"no valid session id", b"invalid or missing session id", b"server not initialized")
 
 
 class HttpTransport:
@@ -167,7 +168,9 @@ class HttpTransport:
 
 
 def _about_session(body: bytes) -> bool:
-    return len(body) < 512 and b"session" in body.lower() and b"-32602" not in body
+    """Narrowly, since the request will be sent again: a tool's own error may speak of sessions too."""
+    said = body.lower() if len(body) < 512 else b""
+    return any(phrase in said for phrase in _FORGOTTEN)
 
 
 def _finish(response: Response) -> None:

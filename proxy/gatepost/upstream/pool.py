@@ -260,7 +260,11 @@ class Pool:
             if time.monotonic() - line.since > STABLE_AFTER:
                 line.crashes.reset()
             line.crashes.fail()
-            self._fail(line, fault)
+            if any(other.link for other in self._active):  # the upstream is up, for all but this line
+                log.warning("%s", fault)
+                self._mark_broken(line)
+            else:
+                self._fail(line, fault)
 
     def _fail(self, line: Line, fault: str) -> None:
         if fault != self._fault:

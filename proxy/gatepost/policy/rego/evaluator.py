@@ -7,6 +7,9 @@ from typing import Any
 import regorus
 
 from gatepost.policy.rego import builtins
+from gatepost.policy.rego.brevity import is_brief
+from gatepost.policy.rego.reduce import GATHERED
+from gatepost.policy.rego.tree import Module
 
 _UNDEFINED = '"<undefined>"'
 _LARGE = 2**31 - 1  # OPA has no limit on a file's lines or their length
@@ -20,7 +23,9 @@ class Evaluator:
 
     def __init__(self, library: dict[str, str], user: dict[str, str], data: Any, *, coverage: bool) -> None:
         self.prints: list[str] = []
-        self._engine = engine = _parse(library | (_as_opa_reads(library, user) if user else {}))
+        self._user = user
+        rewritten, self._gathered = _as_opa_reads(library, user) if user else ({}, [])
+        self._engine = engine = _parse(library | rewritten)
         for name, extension in builtins.extensions().items():
             engine.add_extension(name, builtins.ARITY[name], extension)
         engine.set_gather_prints(True)  # stdout carries the answers
@@ -46,8 +51,26 @@ class Evaluator:
         finally:
             self.prints = engine.take_prints()
 
+    def said(self, document: str, rules: list[str]) -> str:
+        """The values of the user's rules that the library gathers, and of `rules`, as one text."""
+        engine = self._engine
+        try:
+            engine.set_input_json(document)
+            return ";".join(["said", *map(engine.eval_rule_as_json, self._gathered + rules)])
+        except RuntimeError as error:
+            raise _plain(error) from None
+        finally:
+            engine.take_prints()
+
+    def is_brief(self) -> bool:
+        return is_brief(modules_of(self._user))
+
     def coverage(self) -> str:
         return str(self._engine.get_coverage_report_as_json())
+
+
+def modules_of(sources: dict[str, str]) -> list[Module]:
+    return [Module(parsed) for parsed in json.loads(_parse(sources).get_ast_as_json())]
 
 
 def _parse(sources: dict[str, str]) -> Any:
@@ -61,18 +84,21 @@ def _parse(sources: dict[str, str]) -> Any:
     return engine
 
 
-def _as_opa_reads(library: dict[str, str], user: dict[str, str]) -> dict[str, str]:
-    """The user's modules, checked and rewritten. Our library avoids the forms that would need it."""
+def _as_opa_reads(library: dict[str, str], user: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The user's modules, checked and rewritten, and the paths of the gathered rules in them.
+
+    Our library avoids the forms that would need rewriting.
+    """
     from gatepost.policy.rego.rewrite import rewrite
-    from gatepost.policy.rego.tree import Module
     from gatepost.policy.rego.verify import arities, verify
 
     visible = library if any("gatepost_lib" in text for text in user.values()) else {}
-    modules = [Module(parsed) for parsed in json.loads(_parse(visible | user).get_ast_as_json())]
+    modules = modules_of(visible | user)
     known = arities(modules)
     own = [module for module in modules if module.file in user]
     verify(own, known)
-    return {module.file: rewrite(module, known) for module in own} | {_WRAPPERS: builtins.WRAPPERS}
+    rewritten = {module.file: rewrite(module, known) for module in own} | {_WRAPPERS: builtins.WRAPPERS}
+    return rewritten, [".".join(name) for name in known if name[:3] in GATHERED]
 
 
 def _plain(error: Exception, file: str = "") -> ValueError:
