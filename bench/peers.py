@@ -7,17 +7,19 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 
 import proxies
 import uvloop
 from clients import Client, Http
 from proxies import Launch, Running, running
 
-ROUNDS = 7  # each proxy has a turn in each; a figure is the median of its turns
-TURN = 1.5  # seconds
-WARM_UP_CALLS, WARM_UP_SECONDS = 8000, 20
+ROUNDS = 15  # each proxy has a turn in each; a figure is the median of its turns
+TURN = 0.5  # seconds
+WARM_UP_CALLS, WARM_UP_SECONDS = 8000, 12
 CONNECTIONS = 16
 MEGABYTE = 1_000_000
+NEWER_NODE = "supergateway, Node 24"
 
 Figures = dict[str, float]
 
@@ -81,12 +83,16 @@ async def interleaved(
 
 def table(title: str, names: list[str], rows: list[tuple[str, dict[str, float], float, str]]) -> None:
     """A row's target is a ratio to the best peer: the lowest, or where it says "at least", the highest."""
-    print(f"\n| {title} | {' | '.join(names)} | Ratio | Target |\n|{'---|' * (len(names) + 3)}")
+    peers = {"Ratio to the best": names[1:]}
+    if NEWER_NODE in names:
+        peers["Without Node 24"] = [name for name in names[1:] if name != NEWER_NODE]
+    headings = [title, *names, *peers, "Target"]
+    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for label, values, scale, target in rows:
-        peers = [value for name, value in values.items() if name != "Gatepost"]
-        ratio = values["Gatepost"] / (max(peers) if "least" in target else min(peers))
-        cells = (f"{values[name] * scale:,.{0 if values[name] * scale >= 100 else 1}f}" for name in names)
-        print(f"| {label} | {' | '.join(cells)} | {ratio:.2f} | {target} |", flush=True)
+        best = max if "least" in target else min
+        cells = [f"{values[name] * scale:,.{0 if values[name] * scale >= 100 else 1}f}" for name in names]
+        cells += [f"{values[names[0]] / best(values[name] for name in each):.2f}" for each in peers.values()]
+        print(f"| {label} | {' | '.join(cells)} | {target} |", flush=True)
 
 
 async def http_to_stdio() -> None:
@@ -100,7 +106,8 @@ async def http_to_stdio() -> None:
 
     launches: dict[str, Launch] = {
         "Gatepost": proxies.gatepost,
-        "supergateway": proxies.supergateway,
+        "supergateway, Node 20": partial(proxies.supergateway, node=20),
+        NEWER_NODE: partial(proxies.supergateway, node=24),
         "mcp-proxy": proxies.mcp_proxy,
         "FastMCP": proxies.fastmcp,
     }

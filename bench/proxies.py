@@ -53,10 +53,10 @@ def gatepost(server: Server, port: int | None, folder: Path, callers: int = 1, *
     return [sys.executable, "-m", "gatepost", *how, "-c", folder / "gatepost.yaml"]
 
 
-def supergateway(server: Server, port: int | None, folder: Path) -> list[Any]:
-    node = [HERE.parent / ".tools/conda/bin/node", PEERS / "node_modules/.bin/supergateway"]
+def supergateway(server: Server, port: int | None, folder: Path, node: int = 24) -> list[Any]:
+    script = [PEERS / f"node{node}/bin/node", PEERS / "node_modules/.bin/supergateway"]
     stateful = ["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none"]
-    return [*node, "--stdio", "exec " + shlex.join(server), "--port", port, *stateful]
+    return [*script, "--stdio", "exec " + shlex.join(server), "--port", port, *stateful]
 
 
 def mcp_proxy(server: Server, port: int | None, folder: Path) -> list[Any]:
