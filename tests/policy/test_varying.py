@@ -1,6 +1,8 @@
 """Reusing a decision must never change one."""
 
 import random
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,7 @@ from gatepost.policy import inline, library
 from gatepost.policy.embedded import Embedded
 from gatepost.policy.engine import PolicyError
 from gatepost.policy.judge import Judge
+from gatepost.policy.rego import builtins, formatting
 from gatepost.policy.rego.brevity import is_brief
 from gatepost.policy.rego.evaluator import modules_of
 from gatepost.redaction.redactor import Redactors
@@ -82,6 +85,18 @@ async def test_every_decision_is_that_of_the_bare_engine(tmp_path, monkeypatch, 
         ("allow if count(numbers.range(1, input.n)) > 0", False),
         ("allow if count([x | some x in input.a]) > 0", False),
         ("f(x) := [x, x]", False),
+        ('deny contains m if { input.a in {"x", "y"}; m := concat(" ", ["no", input.a]) }', True),
+        ("small if input.a < 2 * 1024\nallow if { small; regex.match(`^a`, input.b) }", True),
+        ("allow if { some x in input.a; b with input.x as x }\nb if input.x in input.a", False),
+        ("allow if { every x in input.a { b with input.x as x } }\nb if input.x in input.a", False),
+        ("deny contains sprintf(input.format, [1])", False),
+        ('deny contains concat(input.a, split(input.a, ""))', False),
+        ('allow if regex.match(input.pattern, "a")', False),
+        ('allow if glob.match(input.pattern, [], "a")', False),
+        ("allow if { a := [input.a, input.a]; b := [a, a]; b == input.b }", False),
+        ("allow if { a := {input.a, 1}; b := {1: a, 2: a}; b == input.b }", False),
+        ("allow if { a := input.n * input.n; a * a > 0 }", False),
+        ('a := concat("", [input.a, input.a])\ndeny contains concat("", [a, a])', False),
     ],
 )
 def test_only_a_policy_that_cannot_run_away_is_evaluated_in_the_proxy(rule, brief):
@@ -96,3 +111,36 @@ async def test_a_busy_brief_policy_needs_no_worker_for_what_it_has_said_before(t
             await judge.decide(call(arguments={"n": n}))
         workers()[0].suspend()
         assert [(await judge.decide(call(arguments={"n": n}))).allowed for n in (1000, 1001)] == [True, False]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("in_the_proxy_after", [1, 100])
+async def test_the_engines_word_for_undefined_is_a_value_like_any_other(
+    tmp_path, monkeypatch, in_the_proxy_after
+):
+    monkeypatch.setattr(inline, "WORTH_LOADING", in_the_proxy_after)
+    monkeypatch.setattr(inline, "SLOW", 10)
+    async with judging(tmp_path, "allow := true\ndeny := input.arguments.x") as judge:
+        for arguments in [{}, {"x": "<undefined>"}] * 4:
+            assert (await judge.decide(call(arguments=arguments))).allowed == (not arguments)
+
+
+@pytest.mark.anyio
+async def test_the_proxy_gives_up_a_slow_check_midway_and_the_worker_decides(tmp_path, monkeypatch):
+    monkeypatch.setattr(inline, "WORTH_LOADING", 1)
+    monkeypatch.setattr(inline, "SLOW", 10)
+    formatted = []
+
+    def takes_a_minute(template, values):
+        formatted.append(values)
+        clock = time.monotonic() + 60
+        monkeypatch.setattr(builtins, "time", SimpleNamespace(monotonic=lambda: clock))
+        return "wrong"
+
+    monkeypatch.setattr(formatting, "sprintf", takes_a_minute)
+    rules = 'allow := true\ndeny contains sprintf("no %v", [x]) if { some x in input.arguments.xs }'
+    async with judging(tmp_path, rules) as judge:
+        for _ in range(3):
+            assert (await judge.decide(call())).allowed
+        verdict = await judge.decide(call(arguments={"xs": [1, 2, 3]}))
+    assert (verdict.denials, formatted) == (["no 1", "no 2", "no 3"], [[1]])

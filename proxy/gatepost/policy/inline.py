@@ -41,8 +41,10 @@ class Inline:
                 spawn(self._load(), PolicyError)
             return None
         text = encode(trim(document, self._wanted[checked]))
-        if len(text) > MAX_INPUT or time.monotonic() < self._paused_until:
+        now = time.monotonic()
+        if len(text) > MAX_INPUT or now < self._paused_until:
             return None
+        self._evaluator.deadline.at = now + SLOW
         started = time.thread_time()
         try:
             return self._evaluator.said(text.decode(), [library.CHECKED] * checked)

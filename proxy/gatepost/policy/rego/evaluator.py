@@ -12,6 +12,7 @@ from gatepost.policy.rego.reduce import GATHERED
 from gatepost.policy.rego.tree import Module
 
 _UNDEFINED = '"<undefined>"'
+_ALLOW = "data.gatepost.allow"
 _LARGE = 2**31 - 1  # OPA has no limit on a file's lines or their length
 _WRAPPERS = "compat.rego"
 _PLACE = re.compile(r"^--> (.+):(\d+):\d+$", re.MULTILINE)
@@ -23,10 +24,11 @@ class Evaluator:
 
     def __init__(self, library: dict[str, str], user: dict[str, str], data: Any, *, coverage: bool) -> None:
         self.prints: list[str] = []
+        self.deadline = builtins.Deadline()
         self._user = user
         rewritten, self._gathered = _as_opa_reads(library, user) if user else ({}, [])
         self._engine = engine = _parse(library | rewritten)
-        for name, extension in builtins.extensions().items():
+        for name, extension in builtins.extensions(self.deadline).items():
             engine.add_extension(name, builtins.ARITY[name], extension)
         engine.set_gather_prints(True)  # stdout carries the answers
         try:
@@ -44,8 +46,8 @@ class Evaluator:
             answer: str = engine.eval_rule_as_json(rule)
             if answer != _UNDEFINED:
                 return answer
-            engine.take_prints()  # a rule may also have that very text as its value, which only a query tells
-            return answer if engine.eval_query(rule).get("result") else "null"
+            engine.take_prints()
+            return answer if self._is_defined(rule) else "null"
         except RuntimeError as error:
             raise _plain(error) from None
         finally:
@@ -56,7 +58,13 @@ class Evaluator:
         engine = self._engine
         try:
             engine.set_input_json(document)
-            return ";".join(["said", *map(engine.eval_rule_as_json, self._gathered + rules)])
+            values = [*map(engine.eval_rule_as_json, self._gathered + rules)]
+            if _UNDEFINED in values:
+                for rule, value in zip(self._gathered, values, strict=False):
+                    # To `allow`, all that is not true is the same.
+                    if value == _UNDEFINED and rule != _ALLOW and self._is_defined(rule):
+                        values.append(rule)
+            return ";".join(["said", *values])
         except RuntimeError as error:
             raise _plain(error) from None
         finally:
@@ -67,6 +75,10 @@ class Evaluator:
 
     def coverage(self) -> str:
         return str(self._engine.get_coverage_report_as_json())
+
+    def _is_defined(self, rule: str) -> bool:
+        """A rule may have the very text of _UNDEFINED as its value, which only a query tells."""
+        return bool(self._engine.eval_query(rule).get("result"))
 
 
 def modules_of(sources: dict[str, str]) -> list[Module]:

@@ -14,13 +14,13 @@ GATHERED = {("data", "gatepost", name) for name in ("allow", "deny", "ask", "lab
 def without_steady_rules(modules: list[Module], varying: Collection[str]) -> dict[str, str]:
     """Each file's text. `varying` are the keys of the input that may differ from call to call."""
     defined = {module.head(rule)[0] for module in modules for rule in module.rules}
-    reads = [(module, rule, _reads(module, rule, defined)) for module in modules for rule in module.rules]
+    readings = [(module, rule, reads(module, rule, defined)) for module in modules for rule in module.rules]
     # A name that another rule reads must stay whole.
-    shared = [name for _, _, names in reads for name in names]
-    free = {name for name in GATHERED if not any(_overlap(name, other) for other in shared)}
+    shared = [name for _, _, names in readings for name in names]
+    free = {name for name in GATHERED if not any(overlap(name, other) for other in shared)}
     cut = {
         id(rule)
-        for module, rule, names in reads
+        for module, rule, names in readings
         if module.head(rule)[0] in free
         and all(name[0] == "input" and len(name) > 1 and name[1] not in varying for name in names)
     }
@@ -37,7 +37,7 @@ def _without(module: Module, cut: set[int]) -> str:
     return b"\n".join([text[: edges[0]], *kept]).decode()
 
 
-def _reads(module: Module, rule: Node, defined: set[Name]) -> list[Name]:
+def reads(module: Module, rule: Node, defined: set[Name]) -> list[Name]:
     """The input, data and rules that a definition refers to. A local that shadows a rule counts too."""
     found = list(nodes(rule))
     # Neither the rule's own name nor the start of a longer reference is a reading.
@@ -47,9 +47,9 @@ def _reads(module: Module, rule: Node, defined: set[Name]) -> list[Name]:
     return [
         module.resolve(name)
         for name in filter(None, names)
-        if name[0] in outside or any(_overlap(module.resolve(name), other) for other in defined)
+        if name[0] in outside or any(overlap(module.resolve(name), other) for other in defined)
     ]
 
 
-def _overlap(one: Name, other: Name) -> bool:
+def overlap(one: Name, other: Name) -> bool:
     return one[: len(other)] == other[: len(one)]

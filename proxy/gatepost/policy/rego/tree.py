@@ -27,6 +27,14 @@ def nodes(tree: Any, *, skip: frozenset[str] = frozenset()) -> Iterator[tuple[st
                 yield from nodes(child, skip=skip)
 
 
+def modifiers(found: list[tuple[str, Node]]) -> Iterator[Node]:
+    """Each `with` among a rule's nodes."""
+    for _, fields in found:
+        for holder in fields.get("bodies", [fields]):
+            for statement in holder.get("query", {}).get("stmts", ()):
+                yield from statement.get("with_mods", ())
+
+
 def name_of(node: Node) -> Name:
     """The constant start of a reference; empty if it starts with no variable."""
     return _reference(node)[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from gatepost.policy.rego.builtins import ARITY
-from gatepost.policy.rego.tree import COMPREHENSIONS, Module, Name, Node, name_of, nodes, unpack
+from gatepost.policy.rego.tree import COMPREHENSIONS, Module, Name, Node, modifiers, name_of, nodes, unpack
 
 _USE_OPA = "if OPA has it, set `policy.opa` to run this policy on an OPA server"
 _PATTERN_AT = {"regex.replace": 1} | dict.fromkeys(
@@ -91,7 +91,7 @@ def _check_variables(module: Module, rule: Node, starts: set[Name]) -> None:
     """A name that nothing in its rule could bind is a typing mistake, which regorus may never mention."""
     found = list(nodes(rule))
     bound = {"_", "input", "data", *module.imports}
-    functions = [modifier[side] for modifier in _modifiers(rule) for side in ("refr", "as")]
+    functions = [modifier[side] for modifier in modifiers(found) for side in ("refr", "as")]
     bound.update(name_of(term)[0] for term in functions if ".".join(name_of(term)) in ARITY)
     for kind, fields in found:
         bound.update(_declared(module, kind, fields))
@@ -147,20 +147,13 @@ def _uses(module: Module, rule: Node, known: dict[Name, int]) -> Iterator[Name]:
     local = {name for kind, fields in found for name in _declared(module, kind, fields)}
     # Neither a rule's own name, nor what `with` replaces, nor the start of a longer reference is a use.
     named = [fields["refr"] for _, fields in found if "refr" in fields]
-    named += [modifier["refr"] for modifier in _modifiers(rule)]
+    named += [modifier["refr"] for modifier in modifiers(found)]
     passed_over = {id(unpack(node)[1]) for node in named}
     for kind, fields in found:
         name = name_of({kind: fields})
         if name and name[0] not in local and id(fields) not in passed_over:
             full = module.resolve(name)
             yield from (full[:end] for end in range(2, len(full) + 1) if full[:end] in known)
-
-
-def _modifiers(rule: Node) -> Iterator[Node]:
-    for _, fields in nodes(rule):
-        for holder in fields.get("bodies", [fields]):
-            for statement in holder.get("query", {}).get("stmts", ()):
-                yield from statement.get("with_mods", ())
 
 
 def _declared(module: Module, kind: str, fields: Node) -> list[str]:
