@@ -236,7 +236,7 @@ async def test_an_emptied_store_trusts_nothing_anew(start, caplog):
     desk = start()
     listed = await desk.use(tool())
     for space in (shelf.SHEETS, shelf.REVISIONS):
-        await desk.store.delete(space, "notes")
+        await desk.store.swap(space, "notes", await desk.store.get(space, "notes"), None)
     await desk.guard.on_manifest(listed)
     assert codes(listed) == codes(await start().use(CHANGED)) == ["pin_pending"]
     assert desk.logged("pins_lost") == [{"upstream": "notes"}]

@@ -58,7 +58,11 @@ async def test_values_behave_as_a_dictionary_per_space(store):
             assert changed == (model[space].get(key) == old)
         else:
             changed = True
-            await (store.delete(space, key) if new is None else store.put(space, key, new))
+            await (
+                store.swap(space, key, await store.get(space, key), None)
+                if new is None
+                else store.put(space, key, new)
+            )
         if changed:
             model[space][key] = new
         assert await store.get(space, key) == model[space].get(key)

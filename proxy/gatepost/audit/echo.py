@@ -1,12 +1,11 @@
 """Copies lines to stdout for a log collector, which may stall without stalling any call."""
 
-import logging
 import os
 import queue
 import select
 import threading
 
-log = logging.getLogger("gatepost")
+from gatepost.logs import log
 
 _STDOUT = 1
 _WAITING_BYTES = 16 * 1024 * 1024

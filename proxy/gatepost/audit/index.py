@@ -1,6 +1,5 @@
 """Answers questions from an SQLite index that follows the files, and may be deleted at any time."""
 
-import logging
 import os
 import sqlite3
 import sys
@@ -18,10 +17,9 @@ from gatepost.audit.layout import Layout
 from gatepost.audit.reader import record_on, whole_lines
 from gatepost.audit.selection import FIELDS, Selection, storable
 from gatepost.errors import GatepostError, UsageError
+from gatepost.logs import log
 from gatepost.wire import codec
 from gatepost.wire.codec import Json
-
-log = logging.getLogger("gatepost")
 
 GROUPS = {name: name for name in FIELDS} | {
     "day": "substr(timestamp, 1, 10)",

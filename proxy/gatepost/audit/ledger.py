@@ -5,7 +5,6 @@ to the ledger but cannot restate any of it.
 """
 
 import errno
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,9 +16,8 @@ from filelock import FileLock, Timeout
 from gatepost.audit import disk, keys, lines
 from gatepost.audit.layout import Layout
 from gatepost.audit.lines import Position
+from gatepost.logs import log
 from gatepost.wire.codec import Json
-
-log = logging.getLogger("gatepost")
 
 # An entry takes a few flushes. Only a stopped process or a stalled disk holds the lock this long.
 _LOCK_SECONDS = 20

@@ -1,6 +1,5 @@
 """A process's audit log: writes at once, signs and flushes within `sync`, rotates, and outlasts outages."""
 
-import logging
 import os
 import threading
 from collections import deque
@@ -13,12 +12,12 @@ from gatepost.audit.echo import Echo
 from gatepost.audit.layout import Layout
 from gatepost.config.model import Audit
 from gatepost.errors import GatepostError
+from gatepost.logs import log
 from gatepost.wire.codec import Json
 
 if TYPE_CHECKING:
     from gatepost.audit.logfile import LogFile
 
-log = logging.getLogger("gatepost")
 
 # Records of what has already happened wait in memory while the disk fails. Past this they are counted.
 _BACKLOG_BYTES = 8 * 1024 * 1024

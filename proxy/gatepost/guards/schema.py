@@ -9,6 +9,7 @@ from gatepost.pipeline.call import Call
 from gatepost.pipeline.guard import Guard
 from gatepost.pipeline.refusal import Refusal
 from gatepost.policy.arguments import referred
+from gatepost.wire.schemas import never_fetch
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -75,7 +76,7 @@ def _compile(schema: Any) -> "Validator | str":
         try:
             validator: Validator = draft(
                 schema,
-                retriever=_never_fetch,
+                retriever=never_fetch,
                 pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING),
                 validate_formats=False,
                 mask="the value",
@@ -115,10 +116,6 @@ def _applied(schema: dict[str, Any], value: Any) -> Iterator[tuple[Any, Any]]:
         yield from ((sub, value[key]) for key, sub in properties.items() if key in value)
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     yield from ((sub, part) for sub in under(_ON_ITS_PARTS, ("patternProperties",)) for part in parts)
-
-
-def _never_fetch(uri: str) -> Any:
-    raise LookupError("a schema may only refer to itself")
 
 
 def _reason(error: "ValidationError") -> str:

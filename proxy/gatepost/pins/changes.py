@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 from gatepost.wire.codec import Json, canonical
+from gatepost.wire.schemas import NAMED_SCHEMAS
 
 Path = tuple[str | int, ...]
 Class = Literal["powers", "wording", "shape"]
@@ -25,7 +26,6 @@ class Change(NamedTuple):
 
 
 _PROSE = ("description", "title", "instructions")
-_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
 _SUBSCHEMAS = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
 
@@ -94,7 +94,7 @@ def _is_schema(path: Path) -> bool:
     at = 1
     while at < len(path):
         member = path[at + 1] if at + 1 < len(path) else None
-        named = path[at] in _SCHEMA_MAPS and type(member) is str
+        named = path[at] in NAMED_SCHEMAS and type(member) is str
         if named or (path[at] in _SCHEMA_LISTS and type(member) is int):
             at += 2
         elif path[at] in _SUBSCHEMAS:

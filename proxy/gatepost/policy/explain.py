@@ -8,11 +8,10 @@ from gatepost.config.load import locate
 from gatepost.config.model import Config
 from gatepost.policy.checks import deciding_rules
 from gatepost.policy.engine import Program, open_engine
+from gatepost.policy.inputs import WITH_ARGUMENTS
 from gatepost.policy.judge import Judge, Verdict, texts
 from gatepost.policy.rego.outline import Rule, outline
 from gatepost.wire.codec import Json
-
-_UNSEEN_BY_HIDE = ("arguments", "facts", "secrets", "defaults")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +67,7 @@ async def _in_rego(config: Config, program: Program, document: Json) -> list[Fir
             copies[f"data.gatepost.{name}"] = (file, rule)
     if not copies:
         return []
-    item = {key: value for key, value in document.items() if key not in _UNSEEN_BY_HIDE}
+    item = {key: value for key, value in document.items() if key not in WITH_ARGUMENTS}
     engine = await open_engine(config, replace(program, user=user), list(copies))
     fired = []
     defined = set()

@@ -18,6 +18,7 @@ from gatepost.redaction.redactor import Redactors
 from gatepost.wire.codec import Json, has_lone_surrogate
 
 VARYING = ("arguments", "facts", "defaults")  # the keys that follow the arguments, beside `derived.checks`
+WITH_ARGUMENTS = ("arguments", "facts", "secrets", "defaults")  # no list has these, so `hide` never sees them
 # The default denials are about what a model sends to a server.
 _FROM_SERVER = ("sampling/createMessage", "elicitation/create")
 _HINTS = {"readOnlyHint": False, "destructiveHint": True, "idempotentHint": False, "openWorldHint": True}

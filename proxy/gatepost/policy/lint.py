@@ -10,15 +10,15 @@ from gatepost.config.model import Config
 from gatepost.config.reader import read_outline
 from gatepost.policy import checks
 from gatepost.policy.arguments import schemas_at
+from gatepost.policy.inputs import WITH_ARGUMENTS
 from gatepost.policy.judge import Pinned
 from gatepost.policy.rego.outline import Outline, Reference, Rule, Token, outline, tokenize
 from gatepost.policy.sources import read_sources
 from gatepost.wire.codec import Json
 
 _ALWAYS = ("method", "upstream", "name", "caller", "labels", "time")
-_WITH_ARGUMENTS = ("arguments", "facts", "secrets", "defaults")
 _FIELDS = {
-    (): (*_ALWAYS, *_WITH_ARGUMENTS, "tool"),
+    (): (*_ALWAYS, *WITH_ARGUMENTS, "tool"),
     ("tool",): ("annotations", "digest"),
     ("caller",): ("id", "roles", "claims"),
 }
@@ -109,7 +109,7 @@ def _fields(config: Config, rule: Rule, reads: list[Reference]) -> Warnings:
                 guess = "; the tool's is `input.name`" if steps[-1] == "name" else _guess(steps[-1], fields)
                 yield root.line, f"there is no `input.{'.'.join(steps)}`{guess}"
         match path:
-            case [field, *_] if field in _WITH_ARGUMENTS and rule.path == ("hide",):
+            case [field, *_] if field in WITH_ARGUMENTS and rule.path == ("hide",):
                 yield root.line, f"`hide` is judged without `input.{field}`; use `deny`"
             case ["facts", argument, *_] if argument not in parsed:
                 yield (

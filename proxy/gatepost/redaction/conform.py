@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from gatepost.wire.codec import decode, has_lone_surrogate
+from gatepost.wire.schemas import never_fetch
 
 
 def broke(sent_schema: Any, sent: Any, schema: Any, output: Any) -> bool:
@@ -19,7 +20,7 @@ def _fits(schema: Any, output: Any, formats: bool) -> bool:
     try:
         validator = jsonschema_rs.validator_for(
             _whole(schema),
-            retriever=_never_fetch,
+            retriever=never_fetch,
             pattern_options=jsonschema_rs.RegexOptions(),  # linear time
             validate_formats=formats,
         )
@@ -33,7 +34,3 @@ def _whole(value: Any) -> Any:
     if not has_lone_surrogate(value):
         return value
     return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-
-
-def _never_fetch(uri: str) -> Any:
-    raise LookupError("a schema may only refer to itself")

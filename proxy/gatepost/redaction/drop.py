@@ -7,10 +7,10 @@ from gatepost.redaction import jsontext
 from gatepost.redaction.copies import with_items, with_members
 from gatepost.redaction.jsontext import MAX_LAYERS, Edit
 from gatepost.wire.codec import Json
+from gatepost.wire.schemas import NAMED_SCHEMAS
 
 # Keywords that hold instances, and those whose keys are names and not keywords.
 _INSTANCES = ("const", "enum", "default", "examples")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
 class Dropping:
@@ -41,7 +41,7 @@ class Dropping:
         for keyword, inner in node.items():
             if keyword == "required" and type(inner) is list:
                 edited[keyword] = [name for name in inner if str(name) not in self._last_keys]
-            elif keyword in _NAMED_SCHEMAS and type(inner) is dict:
+            elif keyword in NAMED_SCHEMAS and type(inner) is dict:
                 gone = self._names if keyword == "properties" else ()
                 edited[keyword] = {
                     name: self.schema(each) for name, each in inner.items() if name not in gone

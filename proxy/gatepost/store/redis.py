@@ -146,9 +146,6 @@ class RedisStore:
         arguments = key_bytes(key), _optional(old), _optional(new), _duration(ttl)
         return bool(await self._run("swap", _space(space), *arguments))
 
-    async def delete(self, space: str, key: str) -> None:
-        await self._run("set", _space(space), key_bytes(key), _optional(None), _duration(None))
-
     async def charge(self, windows: Sequence[Window]) -> Charge:
         keys = [f"gatepost:charges:{window.key}" for window in windows]
         receipt = os.urandom(8)

@@ -74,9 +74,6 @@ class SqliteStore:
     ) -> bool:
         return await self._run(self._write, _swap, space, key, old, new, ttl)
 
-    async def delete(self, space: str, key: str) -> None:
-        await self._run(self._write, _set, space, key, None, None)
-
     async def charge(self, windows: Sequence[Window]) -> Charge:
         return await self._turn.charge(windows)
 
