@@ -16,6 +16,7 @@ every = Gateway._guards
 Gateway._guards = lambda *given: [guard for guard in every(*given) if type(guard).__name__.startswith({!r})]
 main()
 """
+IN_THE_WORKER = "import gatepost.policy.inline as inline; inline.WORTH_LOADING = 0"
 PARTS = {
     "Policy: the input, the rules that read arguments, the remembered decision": ("Visibility", "Policy"),
     "Audit: two records, masked, chained and written": ("Audit",),
@@ -25,13 +26,16 @@ PARTS = {
 }
 
 
-def only(guards: tuple[str, ...], server: proxies.Server, port: int | None, folder: Path) -> list[Any]:
+def only(
+    guards: tuple[str, ...], server: proxies.Server, port: int | None, folder: Path, first: str = ""
+) -> list[Any]:
     python, _, _, *arguments = proxies.gatepost(server, port, folder)
-    return [python, "-c", BOOT.format(guards), *arguments]
+    return [python, "-c", first + BOOT.format(guards), *arguments]
 
 
 async def main() -> None:
     launches = {label: partial(only, guards) for label, guards in {"none": (), **PARTS, "all": ("",)}.items()}
+    launches["worker"] = partial(only, ("",), first=IN_THE_WORKER)
     found = await interleaved(
         dict(launches), lambda proxy: turn(proxy, CONNECTIONS), proxies.ECHO, stdio=False
     )
@@ -41,6 +45,7 @@ async def main() -> None:
     for label in PARTS:
         print(f"| {label} | {cpu[label] - cpu['none']:.0f} |")
     print(f"| All together | {cpu['all']:.0f} |")
+    print(f"| All together, with a policy that must go to the worker | {cpu['worker']:.0f} |")
 
 
 if __name__ == "__main__":

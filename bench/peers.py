@@ -1,6 +1,7 @@
 """Gatepost, with every guard on, beside proxies that guard nothing. Start it with bench/run."""
 
 import asyncio
+import random
 import statistics
 import sys
 import time
@@ -15,6 +16,7 @@ from clients import Client, Http
 from proxies import Launch, Running, running
 
 ROUNDS = 15  # each proxy has a turn in each; a figure is the median of its turns
+STARTS = 7
 TURN = 0.5  # seconds
 WARM_UP_CALLS, WARM_UP_SECONDS = 8000, 12
 CONNECTIONS = 16
@@ -73,7 +75,7 @@ async def interleaved(
         for proxy in started.values():
             await turn(proxy, CONNECTIONS, seconds=WARM_UP_SECONDS, most=WARM_UP_CALLS)
         for _ in range(ROUNDS):
-            for name, proxy in started.items():
+            for name, proxy in random.sample(list(started.items()), len(started)):
                 turns[name].append(await measure(proxy))
     return {
         name: {key: statistics.median(t[key] for t in each) for key in each[0]}
@@ -134,14 +136,14 @@ async def beside_fastmcp() -> None:
         url = f"http://127.0.0.1:{server.port}/mcp"
         remote = await interleaved(launches, lambda proxy: turn(proxy, CONNECTIONS), url, stdio=False)
     starts: dict[str, list[float]] = defaultdict(list)
-    memory = {}
-    for _ in range(ROUNDS):
+    memory: dict[str, list[float]] = defaultdict(list)
+    for _ in range(STARTS):
         for name, launch in {**launches, "direct": proxies.direct}.items():
             begun = time.perf_counter()
             async with running(launch, stdio=True) as proxy:
                 starts[name].append(time.perf_counter() - begun)
                 await calls([proxy.client], 1, most=200)
-                memory[name] = proxy.megabytes()
+                memory[name].append(proxy.megabytes())
     added = {name: statistics.median(starts[name]) - statistics.median(starts["direct"]) for name in launches}
     rows = [
         (
@@ -159,7 +161,7 @@ async def beside_fastmcp() -> None:
         ("Added time to the first answer of `run`, ms", added, 1e3, "at most 0.4"),
         (
             "Memory of `run`, all its processes, MB",
-            {name: memory[name] for name in launches},
+            {name: statistics.median(memory[name]) for name in launches},
             1,
             "at most 85 MB",
         ),

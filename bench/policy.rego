@@ -1,4 +1,4 @@
-# A dozen rules. Two read an argument that differs from call to call, so no decision can be reused.
+# A dozen rules. Two read the arguments, which differ from call to call, and so run on every call.
 package gatepost
 
 allow if {

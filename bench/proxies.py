@@ -113,8 +113,9 @@ class Running:
         return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+        """The sum of the processes' peak resident sizes."""
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self.processes())
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
 
 @asynccontextmanager

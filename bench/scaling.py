@@ -24,11 +24,11 @@ def beside(proxy: Running) -> Http:
 async def cost(
     launch: proxies.Launch, server: list[str], work: Callable[[Running], Awaitable[object]]
 ) -> tuple[float, float]:
-    """CPU seconds, and the peak resident megabytes of the whole proxy process."""
+    """CPU seconds, and the megabytes by which the work raised the peak of memory."""
     async with running(launch, server) as proxy:
-        before = proxy.cpu()
+        cpu, peak = proxy.cpu(), proxy.peak_megabytes()
         await work(proxy)
-        return proxy.cpu() - before, proxy.peak_megabytes()
+        return proxy.cpu() - cpu, proxy.peak_megabytes() - peak
 
 
 async def results(megabytes: int) -> tuple[float, float]:
@@ -64,7 +64,7 @@ async def visitors(count: int, *, distinct: bool) -> tuple[float, float]:
 
 
 async def growth() -> None:
-    print("\n| Ten times the | CPU, s | Ratio | Peak memory, MB | Ratio |\n|---|---|---|---|---|")
+    print("\n| Ten times the | CPU, s | Ratio | Added peak memory, MB | Ratio |\n|---|---|---|---|---|")
     for label, measure, small in [
         ("result size, 2 to 20 MB", results, 2),
         ("tools, 100 to 1,000", tools, 100),

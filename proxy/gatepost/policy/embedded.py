@@ -122,7 +122,7 @@ class _Worker(asyncio.SubprocessProtocol):
         self._unread = bytearray()
         self._loaded = False
         self._load_error: str | None = None
-        self._finishing = False
+        self._finishing = self._dismissed = False
         self._heard = False
         self._watchdog: asyncio.TimerHandle | None = None
         self.ended: asyncio.Future[None] = self._loop.create_future()
@@ -137,6 +137,7 @@ class _Worker(asyncio.SubprocessProtocol):
     def finish(self) -> None:
         self._finishing = True
         if self._process and not self._pending:
+            self._dismissed = True
             self._kill()
 
     async def _spawn(self) -> None:
@@ -194,7 +195,9 @@ class _Worker(asyncio.SubprocessProtocol):
             self._process.close()
         # Answers come in order, so the first unanswered request is the one that it died of.
         failed = min(1, len(self._pending)) if self._loaded else len(self._pending)
-        if self._loaded and self._engine.together and len(self._pending) > 1:
+        if self._dismissed:  # they were sent after we had ended it
+            failed = 0
+        elif self._loaded and self._engine.together and len(self._pending) > 1:
             failed, self._engine.together = 0, False  # the successor will show which
         for _ in range(failed):
             if not (answer := self._pending.popleft()[1]).done():

@@ -22,7 +22,7 @@ EVENTS_PER_TURN = 16
 EVENT_STREAM = "text/event-stream"
 
 Response = aiohttp.ClientResponse
-BROKEN = (aiohttp.ClientError, OSError)
+BROKEN = (aiohttp.ClientError, OSError, RuntimeError)  # the last, for a session that we have closed
 
 
 class Remote:
@@ -62,7 +62,7 @@ class Remote:
             raise NotSent(str(error)) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotSent(f"{self.name} cannot be reached: {_cause(error)}") from None
-        except (*BROKEN, RuntimeError, ValueError) as error:
+        except (*BROKEN, ValueError) as error:
             raise Unavailable(f"the request to {self.name} failed: {type(error).__name__}") from None
         if response.status in (401, 403):
             response.release()
