@@ -11,7 +11,7 @@ from peers import CONNECTIONS, interleaved, turn
 # The product has no way to leave a guard out.
 BOOT = """
 from gatepost.app import Gateway
-from gatepost.cli.main import main
+from gatepost.cli.entry import main
 every = Gateway._guards
 Gateway._guards = lambda *given: [guard for guard in every(*given) if type(guard).__name__.startswith({!r})]
 main()

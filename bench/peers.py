@@ -78,8 +78,8 @@ async def interleaved(
             for name, proxy in random.sample(list(started.items()), len(started)):
                 turns[name].append(await measure(proxy))
     return {
-        name: {key: statistics.median(t[key] for t in each) for key in each[0]}
-        for name, each in turns.items()
+        name: {key: statistics.median(each[key] for each in turns[name]) for key in turns[name][0]}
+        for name in launches
     }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from gatepost.cli.options import run_async
+from gatepost.cli.loop import run_async
 from gatepost.config.load import load_config
 from gatepost.pipeline.call import Call, Caller
 from gatepost.pipeline.manifest import Entry

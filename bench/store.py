@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gatepost.cli.options import run_async
+from gatepost.cli.loop import run_async
 from gatepost.config.model import Config
 from gatepost.store.base import Window
 from gatepost.store.open import open_store

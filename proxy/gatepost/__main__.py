@@ -5,7 +5,7 @@ INTERRUPTED = 130
 
 def start() -> None:
     try:
-        from gatepost.cli.main import main  # which takes long enough for a Ctrl-C to land in it
+        from gatepost.cli.entry import main  # which takes long enough for a Ctrl-C to land in it
 
         main()
     except KeyboardInterrupt:

@@ -1,10 +1,14 @@
 import json
+import re
 import socket
 import subprocess
+from dataclasses import astuple
 
 import psutil
 import pytest
 
+from gatepost.cli.main import build
+from gatepost.cli.proxying import usual_choice
 from tests.support import harness
 from tests.support.harness import (
     LEGACY,
@@ -171,3 +175,34 @@ def test_a_broken_policy_stops_the_start_with_its_place(tmp_path):
     for command in ("run", "check"):
         done = gatepost(command, "-c", file, stdin=subprocess.DEVNULL)
         assert (done.returncode, done.stdout) == (2, "") and "p.rego:5" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "usual"),
+    [
+        ("", True),
+        ("-c a.yaml one", True),
+        ("--config a.yaml --name n -- npx -y --name other -- x", True),
+        ("--url https://a --header A:1 --header B:2 --header-env C=D --insecure", True),
+        ("one -c a.yaml", False),
+        ("--name=n -- x", False),
+        ("npx server", False),
+    ],
+)
+def test_the_quick_parser_reads_a_line_as_typer_does_or_leaves_it(monkeypatch, words, usual):
+    parsed, words = [], words.split()
+    monkeypatch.setattr("gatepost.cli.run.proxy", parsed.append)
+    monkeypatch.setattr("sys.argv", ["gatepost", "run", *words])
+    build("run")(standalone_mode=False)
+    quick = usual_choice(words)
+    assert (quick is not None) == usual
+    if quick:
+        assert [each or None for each in astuple(quick)] == [each or None for each in astuple(parsed[0])]
+
+
+def test_run_loads_no_heavy_library():
+    with run("--", *scripted(), env={"PYTHONPROFILEIMPORTTIME": "1"}) as client:
+        client.call("echo")
+    loaded = set(re.findall(r"(?m)^import time:.*\| +(\w+)$", client.process.stderr))
+    assert "msgspec" in loaded
+    assert not loaded & {"typer", "pydantic", "mcp", "rich", "aiohttp", "starlette", "sqlglot", "yaml"}

@@ -6,8 +6,9 @@ import typer
 from msgspec.structs import asdict
 
 from gatepost.app import open_gateway
+from gatepost.cli.loop import run_async
 from gatepost.cli.operating import operator, time_left
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
 from gatepost.policy.approvals import Request

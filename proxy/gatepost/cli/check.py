@@ -4,7 +4,8 @@ import typer
 from msgspec.structs import replace
 
 from gatepost.app import open_gateway
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.config.load import default_config_file, load_config
 from gatepost.config.model import Config
 from gatepost.errors import UsageError

@@ -10,8 +10,8 @@ from gatepost.admin.server import admin_app, console_url
 from gatepost.app import open_gateway
 from gatepost.cli.audit_options import Folders, folders_of
 from gatepost.cli.listening import Port
-from gatepost.cli.options import ConfigFile, run_async
-from gatepost.cli.signals import stop_requested
+from gatepost.cli.loop import run_async, stop_requested
+from gatepost.cli.options import ConfigFile
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
 from gatepost.config.values import parse_address

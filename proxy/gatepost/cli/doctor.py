@@ -10,8 +10,10 @@ import typer
 from gatepost.app import Gateway, open_gateway
 from gatepost.cli import server_options as given
 from gatepost.cli.check import find_warnings
+from gatepost.cli.choice import Choice
 from gatepost.cli.doctor_clients import Finding, overview, start_each
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.waiting import waiting
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
@@ -52,7 +54,7 @@ def doctor(
     Example: gatepost doctor --wrapped
     """
     only, command = given.upstream_or_command(words)
-    choice = given.Choice(file, command, url, name, header or (), header_env or (), insecure, only)
+    choice = Choice(file, command, url, name, header or (), header_env or (), insecure, only)
     with waiting("Starting the servers"):
         if command or url or name or header or header_env or insecure:
             findings = _examined(choice.load(), choice.inherited)
@@ -67,7 +69,7 @@ def doctor(
     raise typer.Exit(any(finding.state == "fail" for finding in findings))
 
 
-def _one(choice: given.Choice) -> list[Finding]:
+def _one(choice: Choice) -> list[Finding]:
     try:
         config = choice.load()
     except UsageError:

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from gatepost.app import open_gateway
+from gatepost.cli.loop import run_async
 from gatepost.cli.operating import operator, time_left
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.config.load import load_config
 from gatepost.config.model import Config
 from gatepost.errors import UsageError

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from gatepost.app import open_gateway
+from gatepost.cli.loop import run_async
 from gatepost.cli.operating import operator
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.surveying import Upstreams, chosen, print_diff, survey
 from gatepost.config.load import load_config
 from gatepost.config.model import Config

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from gatepost.cli.options import ConfigFile, run_async
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import ConfigFile
 from gatepost.config.files import state_folder
 from gatepost.config.load import check_url, load_config
 from gatepost.config.model import Config, Upstream

@@ -1,18 +1,14 @@
-"""The entry point: loads only the command that was asked for, and reports errors as one message."""
+"""The tree of commands, of which only the one that was asked for is loaded."""
 
 import importlib
-import io
 import os
-import sys
 from typing import Annotated
 
 import typer
 
-from gatepost import __version__, logs
-from gatepost.errors import GatepostError
-from gatepost.text import inert
+from gatepost import __version__
 
-# Each module's `app` holds these commands. Clients time out on a slow start, so `run` loads one.
+# Each module's `app` holds these commands.
 MODULES = {
     "demo": ["demo"],
     "wrap": ["wrap", "unwrap"],
@@ -69,21 +65,3 @@ def build(wanted: str | None = None) -> typer.Typer:
         module = importlib.import_module(f"gatepost.cli.{name}")
         app.add_typer(module.app, name=name if name in GROUPS else None)
     return app
-
-
-def main() -> None:
-    logs.start()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a code page, which lacks most text
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        try:
-            build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="gatepost")
-        finally:
-            sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes stdout again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)  # never 0: what went unread may have been a finding
-    except (GatepostError, OSError) as error:
-        print("gatepost: " + inert(str(error), keep="\n"), file=sys.stderr)
-        sys.exit(error.exit_code if isinstance(error, GatepostError) else 1)

@@ -11,7 +11,8 @@ import typer
 from gatepost.app import Gateway, open_gateway
 from gatepost.audit.selection import Selection, parse_time
 from gatepost.cli import policy_reports as reports
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.waiting import waiting
 from gatepost.config.load import load_config
 from gatepost.config.model import Config

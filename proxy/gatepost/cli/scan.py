@@ -9,7 +9,8 @@ import msgspec
 import typer
 
 from gatepost.app import open_gateway
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.surveying import Surveyed, paint, survey
 from gatepost.config.load import load_config
 from gatepost.config.model import Config

@@ -12,9 +12,10 @@ from gatepost import logs
 from gatepost.admin.server import admin_app, console_url
 from gatepost.app import Gateway, open_gateway
 from gatepost.cli import server_options as given
+from gatepost.cli.choice import Choice
 from gatepost.cli.listening import Port
-from gatepost.cli.options import ConfigFile, run_async
-from gatepost.cli.signals import on_signal, stop_requested
+from gatepost.cli.loop import on_signal, run_async, stop_requested
+from gatepost.cli.options import ConfigFile
 from gatepost.config.model import Address, Config
 from gatepost.config.values import is_loopback, parse_address
 from gatepost.downstream.auth import Authenticator
@@ -51,7 +52,7 @@ def serve(
 
     Example: gatepost serve -c gatepost.yaml
     """
-    choice = given.Choice(file, command or (), url, name, header or (), header_env or (), insecure)
+    choice = Choice(file, command or (), url, name, header or (), header_env or (), insecure)
 
     def load() -> Config:
         config = choice.load()
@@ -68,9 +69,7 @@ def serve(
     run_async(_serve(config, choice, load, allow_anonymous))
 
 
-async def _serve(
-    config: Config, choice: given.Choice, load: Callable[[], Config], allow_anonymous: bool
-) -> None:
+async def _serve(config: Config, choice: Choice, load: Callable[[], Config], allow_anonymous: bool) -> None:
     stop = stop_requested()
     port, admin_port = Port(config.listen, "--listen"), Port(config.admin.listen, "--admin-listen")
     async with open_gateway(config, inherited=choice.inherited, serving=True) as gateway:

@@ -11,8 +11,10 @@ import typer
 from gatepost import __version__
 from gatepost.app import open_gateway
 from gatepost.cli import server_options as given
-from gatepost.cli.options import AsJson, ConfigFile, print_json, run_async
-from gatepost.cli.server_options import Choice, split_command
+from gatepost.cli.choice import Choice
+from gatepost.cli.loop import run_async
+from gatepost.cli.options import AsJson, ConfigFile, print_json
+from gatepost.cli.server_options import split_command
 from gatepost.cli.waiting import waiting
 from gatepost.config.model import Config
 from gatepost.downstream.conversation import Conversation

@@ -1,8 +1,20 @@
-"""Signals as events of the running loop."""
+"""The event loop that a command runs on, and signals as its events."""
 
 import asyncio
 import signal
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def run_async(main: Coroutine[Any, Any, T]) -> T:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
 
 
 def on_signal(names: list[str], action: Callable[[], object]) -> None:
