@@ -9,11 +9,11 @@ import socket
 
 import gatepost.app
 import gatepost.audit.logfile
-import gatepost.cli.main
-import gatepost.cli.run
+import gatepost.cli.entry
+import gatepost.cli.proxying
 import gatepost.config.reader
 
-gatepost.cli.main.build("run")
+gatepost.cli.entry.build("run")
 control, children = socket.socket(fileno=os.dup(0)), []
 while descriptors := socket.recv_fds(control, 1, 2)[1]:
     if not (child := os.fork()):
@@ -21,7 +21,7 @@ while descriptors := socket.recv_fds(control, 1, 2)[1]:
         for number, descriptor in enumerate(descriptors):
             os.dup2(descriptor, number)
             os.close(descriptor)
-        gatepost.cli.main.main()
+        gatepost.cli.entry.main()
         raise SystemExit
     for descriptor in descriptors:
         os.close(descriptor)
