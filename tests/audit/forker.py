@@ -13,7 +13,6 @@ import gatepost.cli.entry
 import gatepost.cli.proxying
 import gatepost.config.reader
 
-gatepost.cli.entry.build("run")
 control, children = socket.socket(fileno=os.dup(0)), []
 while descriptors := socket.recv_fds(control, 1, 2)[1]:
     if not (child := os.fork()):
