@@ -1,11 +1,12 @@
 """The config as the program sees it: secrets resolved, paths absolute, seconds and bytes as numbers."""
 
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
 from msgspec import Struct, field
+
+from gatepost.config.globs import matches
 
 MIB = 1024 * 1024
 
@@ -143,14 +144,10 @@ class Upstream(Section, frozen=True, kw_only=True):
     redact: Redact = Redact()  # adds to the top-level section
 
     def rules_for(self, tool: str) -> list[ToolRule]:
-        rules = [rule for pattern, rule in self.tools.items() if _matches(tool, pattern)]
-        if self.only is not None and not any(_matches(tool, pattern) for pattern in self.only):
+        rules = [rule for pattern, rule in self.tools.items() if matches(tool, pattern)]
+        if self.only is not None and not any(matches(tool, pattern) for pattern in self.only):
             rules.append(ToolRule(hide=True))
         return rules
-
-
-def _matches(tool: str, pattern: str) -> bool:
-    return pattern == tool or fnmatchcase(tool, pattern)
 
 
 class Pins(Section, frozen=True, kw_only=True):

@@ -1,10 +1,10 @@
 """Keeps web pages from reaching the endpoint through their visitors' browsers."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from gatepost.config.globs import matches
 from gatepost.config.model import Config
 from gatepost.config.values import is_loopback
 
@@ -39,4 +39,4 @@ def _host_name(authority: str) -> str:
 
 
 def _matches(text: str, patterns: Sequence[str]) -> bool:
-    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
+    return any(matches(text, pattern) for pattern in patterns)

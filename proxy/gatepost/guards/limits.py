@@ -2,9 +2,9 @@
 
 import hashlib
 import math
-from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 
+from gatepost.config.globs import matches
 from gatepost.config.model import Config, Limit
 from gatepost.pipeline.call import Call
 from gatepost.pipeline.guard import Guard
@@ -57,7 +57,7 @@ def _windows(limits: tuple[Limit, ...], caller: str, upstream: str, tool: str | 
 
 
 def _matches(name: str | None, patterns: tuple[str, ...]) -> bool:
-    return name is not None and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    return name is not None and any(matches(name, pattern) for pattern in patterns)
 
 
 def _period(seconds: float) -> str:

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 import msgspec
 
+from gatepost.config.globs import matches
 from gatepost.config.model import Config, ToolRule
 from gatepost.pipeline.call import Call, Caller
 from gatepost.pipeline.manifest import Entry
@@ -120,7 +120,7 @@ def _goes_beyond_arguments(rule: ToolRule) -> bool:
 
 
 def _covering(patterns: Iterable[str], name: str | None) -> list[str]:
-    return [pattern for pattern in patterns if pattern == name or fnmatchcase(name or "", pattern)]
+    return [pattern for pattern in patterns if matches(name or "", pattern)]
 
 
 def _common(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from itertools import takewhile
 
+from gatepost.config.globs import matches
 from gatepost.config.load import locate
 from gatepost.config.model import Config
 from gatepost.config.reader import read_outline
@@ -63,7 +63,7 @@ def _config(config: Config, name: str, tools: dict[str, Json]) -> Iterator[str]:
             yield f"{locate(config, 'upstreams', name, *keys)}: {text}"
 
     def matching(pattern: str) -> list[str]:
-        return [tool for tool in tools if pattern == tool or fnmatchcase(tool, pattern)]
+        return [tool for tool in tools if matches(tool, pattern)]
 
     for pattern in upstream.only or ():
         if not matching(pattern):
