@@ -52,6 +52,18 @@ def test_a_tool_that_changes_while_its_call_waits_for_room_is_not_called(tmp_pat
     assert len(arrived(log, "tools/call")) == 1
 
 
+def test_a_tool_that_moves_between_pages_while_they_are_read_is_no_duplicate(tmp_path):
+    with proxied(tmp_path, "stdio", upstream(scripted("--moving", 1)), LEGACY) as client:
+        assert text_of(client.call("echo", text="hi")) == "hi"
+        assert "broken" in client.tools()
+    assert not logged("pin_held")
+
+
+def test_a_name_that_is_always_on_two_pages_is_a_duplicate(tmp_path):
+    with proxied(tmp_path, "stdio", upstream(scripted("--tool", "echo")), LEGACY) as client:
+        assert refusal(client.call("echo", text="hi"))["code"] == "pin_duplicate"
+
+
 def test_a_result_keeps_its_rules_when_a_reload_removes_its_upstream(tmp_path):
     log, other = tmp_path / "log", upstream(scripted())
     one = upstream(scripted("--tool", "several", "--log", log), tools={"*": {"drop": ["salary"]}})

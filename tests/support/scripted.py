@@ -51,6 +51,7 @@ parser.add_argument("--sse", action="store_true")
 parser.add_argument("--json", action="store_true", help="answer with JSON bodies where possible")
 parser.add_argument("--log")
 parser.add_argument("--page", type=int, default=7)
+parser.add_argument("--moving", type=int, default=0, help="how often a tool moves between two pages")
 parser.add_argument("--endless", action="store_true")
 parser.add_argument("--scheme", default="test", help="of its resources' URIs")
 parser.add_argument("--tool", action="append", default=[], help="a further tool, which echoes")
@@ -195,6 +196,9 @@ class Request:
             raise Failure(-32602, "Invalid cursor")
         if options.eager and cursor is None and "roots" in self.session.greeting["capabilities"]:
             self.session.ask(self.send, "roots/list", {})
+        if cursor == "" and options.moving:
+            options.moving -= 1
+            tools.append(tools.pop(1))
         start = options.page if cursor == "" else int(cursor or 0)
         end = start + options.page
         more = {"nextCursor": str(end) if start else ""} if end < len(tools) else {}
@@ -334,8 +338,8 @@ class Request:
         return text("flooded")
 
     def tool_change(self, name="added", description="Added later.", announce=True):
-        tools[:] = [tool for tool in tools if tool["name"] != name]
-        tools.append({"name": name, "description": description, "inputSchema": {"type": "object"}})
+        changed = {"name": name, "description": description, "inputSchema": {"type": "object"}}
+        tools[:] = [*(tool for tool in tools if tool["name"] != name), changed]
         if announce:
             broadcast("tools/list_changed", {}, lambda asked: asked.get("toolsListChanged"))
         return text("changed")

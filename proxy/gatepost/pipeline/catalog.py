@@ -12,7 +12,7 @@ from gatepost.logs import log
 from gatepost.pipeline.chain import Chain
 from gatepost.pipeline.client import Client
 from gatepost.pipeline.manifest import Entry, Kind, Manifest
-from gatepost.pipeline.pages import Page, read_page, read_pages
+from gatepost.pipeline.pages import Page, overlap, read_page, read_pages
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.relay import Relay
 from gatepost.pipeline.upstream import Link, NotSent, Unavailable, Upstream
@@ -112,7 +112,7 @@ class Catalog:
                 for _ in range(ATTEMPTS):
                     version = self._version(listed)
                     pages = await read_pages(self._link, listed, params, client, relay, bounds)
-                    if version == self._version(listed):
+                    if version == self._version(listed) and not overlap(pages.values()):
                         break
         except TimeoutError:
             raise Refusal(

@@ -1,5 +1,6 @@
 """Reads one of a server's lists, page by page, within bounds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -56,3 +57,9 @@ async def read_pages(
         if cursor in pages or len(pages) >= bounds.pages or size > bounds.result:
             raise Refusal("too_large", f"{listed.method} does not end within bounds.pages and bounds.result")
         params, relay = {"cursor": cursor}, None
+
+
+def overlap(pages: Iterable[Page]) -> bool:
+    """A name on two pages is a duplicate, or only an item that moved between the two readings."""
+    names = [name for page in pages for name in {entry.name for entry in page.entries}]
+    return len(set(names)) < len(names)
