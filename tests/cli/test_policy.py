@@ -1,5 +1,7 @@
 import hashlib
 import json
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -113,6 +115,44 @@ def test_a_learned_policy_allows_what_went_through_and_no_more(traffic, tmp_path
     assert subprocess.run([needs.program("opa"), "check", "--strict", tmp_path / "policy"]).returncode == 0
 
 
+@pytest.mark.parametrize("era", harness.ERAS)
+def test_a_call_that_its_user_declined_is_not_learned_and_earns_no_label(tmp_path, era):
+    tools = {"delete_note": {"ask": True}, "read_note": {"ask": True}}
+    config = configure(tmp_path, tools=tools)
+
+    def answer(question):
+        return {"action": "accept" if "read_note" in question["message"] else "decline"}
+
+    with harness.run("-c", config, revision=era, answers={"elicitation/create": answer}) as client:
+        assert refusal(client.call("delete_note", name="deploy"))["code"] == "approval_declined"
+        client.call("echo", text="after the declined one")
+        client.call("read_note", name="deploy")
+        client.call("add", a=1, b=2)
+    learned = gatepost("policy", "learn", "-c", config).stdout
+    assert re.findall(r'# (\d+) call.*?input.name == "(\w+)"', learned, re.DOTALL) == [
+        ("1", name) for name in ("add", "echo", "read_note")
+    ]
+    labelling = {name: rule | {"labels": ["seen"]} for name, rule in tools.items()}
+    closing = {name: {"deny_after": ["seen"]} for name in ("echo", "add")}
+    report = policy("replay", "-c", configure(tmp_path, tools=labelling | closing), code=1)
+    assert (changes(report), report["unchanged"]) == ([("local", "add", "allow", "deny")], 3)
+
+
+@pytest.mark.parametrize("command", ["replay", "learn"])
+def test_a_damaged_record_is_named_and_left_out(traffic, tmp_path, command):
+    shutil.copytree(traffic / "state" / "audit", tmp_path / "copy")
+    [file] = (tmp_path / "copy").glob("*.jsonl")
+    lines = file.read_text().splitlines(keepends=True)
+    requests = [index for index, line in enumerate(lines) if '"event":"request"' in line]
+    damage = {"round": None, "arguments": [], "arguments_kept": "new", "timestamp": "noon", "input": 1}
+    for index, (key, value) in zip(requests, damage.items(), strict=False):
+        lines[index] = json.dumps(json.loads(lines[index]) | {key: value}) + "\n"
+    file.write_text("".join(lines))
+    done = gatepost("policy", command, file.parent, "-c", traffic / "gatepost.yaml")
+    assert done.returncode == 0
+    assert re.findall(r"jsonl:(\d+) is left out", done.stderr) == [str(index + 1) for index in requests[:5]]
+
+
 @pytest.mark.usefixtures("state")
 def test_eval_names_the_line_of_each_rule_that_fired(tmp_path):
     rego = """package gatepost
@@ -147,15 +187,18 @@ label contains "read" if input.tool.annotations.readOnlyHint
         (["eval", "echo", "{text: hi}"], 2, "Give a JSON object"),
         (["eval", "echo", "[]"], 2, "must be a JSON object"),
         (["eval", "echo", "--as", "key:c"], 2, "there is no caller 'key:c'"),
-        (["replay", "--since", "lately"], 2, "--since: expected an age"),
-        (["replay", "draft.rego"], 2, "is no state folder"),
+        (["replay", "--since", "lately"], 2, "--since lately: expected an age"),
+        (["replay", "draft.rego"], 2, "name its config with -c"),
+        (["replay", "policy"], 2, "name its config with -c"),
+        (["learn", "policy"], 2, "has no audit log"),
+        (["learn", "--upstream", "other"], 1, "widen --since or --upstream"),
         (["learn"], 1, "no call to learn from"),
         (["test"], 1, "there is no test"),
         (["test", "absent"], 2, "absent: there is no such policy file"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, arguments, code, message):
-    done = gatepost("policy", *arguments, "-c", configure(tmp_path))
+    done = gatepost("policy", *arguments, "-c", configure(tmp_path), cwd=tmp_path)
     assert (done.returncode, done.stdout) == (code, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from gatepost.app import Gateway, open_gateway
-from gatepost.audit.selection import Selection, parse_time
+from gatepost.audit.selection import Selection
 from gatepost.cli import policy_reports as reports
+from gatepost.cli.audit_options import folders_of, selection_of, time_of
 from gatepost.cli.loop import run_async
 from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.waiting import waiting
@@ -94,9 +95,8 @@ def eval_(
 
     Example: gatepost policy eval read_file '{"path": "/etc/passwd"}' --as key:ci
     """
-    trial = Trial(
-        method, tool, arguments, upstream, caller, role or [], claims, label or [], _time("--time", time)
-    )
+    moment = None if time is None else time_of("--time", time)
+    trial = Trial(method, tool, arguments, upstream, caller, role or [], claims, label or [], moment)
     report = run_async(_evaluate(load_config(config_file), trial))
     print_json(report) if as_json else reports.show_decision(report)
     raise typer.Exit(0 if report["decision"] in ("allow", "ask") else 1)
@@ -115,8 +115,13 @@ def replay(
     Example: gatepost policy replay -c draft.yaml --since 7d
     """
     config = load_config(config_file)
+    try:
+        folders = folders_of(state_dirs, config_file) if state_dirs else [config.state_dir]
+    except UsageError as error:
+        raise UsageError(f"{error}. To try another policy, name its config with -c") from None
+    selection = selection_of({"since": since, "upstream": upstreams})
     with waiting("Replaying"):
-        report = run_async(_replay(config, _folders(config, state_dirs), _selection(since, upstreams)))
+        report = run_async(_replay(config, folders, selection))
     print_json(asdict(report)) if as_json else reports.show_replay(report)
     raise typer.Exit(1 if report.changed else 0)
 
@@ -132,12 +137,15 @@ def learn(
 
     Example: gatepost policy learn --since 7d > learned.rego
     """
-    records = traffic.history(_folders(load_config(config_file), state_dirs))
-    policy, left_out = learn_policy(filter(_selection(since, upstreams).matches, records))
+    records = traffic.history(folders_of(state_dirs, config_file))
+    selection = selection_of({"since": since, "upstream": upstreams})
+    with waiting("Learning"):
+        policy, left_out = learn_policy(filter(selection.matches, records))
     if left_out:
         log.warning("%d call(s) are left out, because the log does not hold their whole name", left_out)
     if policy is None:
-        raise GatepostError("the audit log has no call to learn from; use your client for a while first")
+        fix = "widen --since or --upstream" if since or upstreams else "use your client for a while first"
+        raise GatepostError(f"the audit log has no call to learn from; {fix}")
     print(policy, end="")
 
 
@@ -175,21 +183,3 @@ async def _loaded(config: Config) -> AsyncIterator[tuple[Gateway, Judge, dict[st
             yield gateway, judge, tools
         finally:
             await judge.close()
-
-
-def _folders(config: Config, named: list[Path] | None) -> list[Path]:
-    for folder in named or ():
-        if not folder.is_dir():
-            raise UsageError(f"{folder} is no state folder. To try another policy, name its config with -c")
-    return named or [config.state_dir]
-
-
-def _selection(since: str | None, upstreams: list[str] | None) -> Selection:
-    return Selection({"upstream": upstreams} if upstreams else {}, _time("--since", since))
-
-
-def _time(option: str, text: str | None) -> str | None:
-    try:
-        return None if text is None else parse_time(text)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None

@@ -57,7 +57,7 @@ def learn(records: Iterable[Json]) -> tuple[str | None, int]:
     uses: dict[tuple[str, str, str, str], _Use] = defaultdict(_Use)
     left_out = 0
     for record in records:
-        if record["event"] != "request" or not traffic.verdict(record) or not traffic.went_ahead(record):
+        if record["event"] != "request" or not traffic.verdict(record) or not traffic.forwarded(record):
             continue
         if not traffic.name_is_whole(record) or has_lone_surrogate([record["tool"], record["arguments"]]):
             left_out += 1

@@ -39,9 +39,9 @@ async def replay(judge: Judge, pinned: Pinned, records: Iterable[Json], selectio
             document["labels"] = sorted({*document["labels"], *held})
         now, reasons, given = await _judge(judge, pinned, document, whole=not traffic.gap(record))
         # A call that the policy passed may still have met a limit, or an unwilling user.
-        if traffic.went_ahead(record) or was not in ("allow", "ask"):
+        if traffic.forwarded(record) or not (was == "allow" or was == now == "ask"):
             labels.update(dict.fromkeys(given, moment + judge.config.labels.expires))
-        if not selection.matches(record):
+        if record["round"] > 1 or not selection.matches(record):
             continue
         call = {key: record[key] for key in ("timestamp", "call_id", "caller", "upstream", "method", "tool")}
         if why := traffic.gap(record):

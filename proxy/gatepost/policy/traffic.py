@@ -2,10 +2,16 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from gatepost.audit.calls import Kept
 from gatepost.audit.layout import Layout
 from gatepost.audit.reader import record_on, whole_lines
+from gatepost.logs import log
 from gatepost.wire.codec import Json, encode
 
 CLEARED = "labels_cleared"
@@ -20,14 +26,61 @@ _NOT_KEPT = {
 }
 
 
+class _Input(msgspec.Struct):
+    labels: list[str]
+    defaults: dict[str, Any] = {}
+
+
+class _Request(msgspec.Struct):
+    """What replay and learn rely on."""
+
+    timestamp: datetime
+    call_id: str
+    round: int
+    caller: str
+    upstream: str
+    method: str
+    tool: str | None
+    arguments: dict[str, Any]
+    arguments_kept: Kept
+    decision: str
+    enforced: bool
+    code: str | None
+    policy: str | None
+    pin: str | None
+    observed: list[str] = []
+    input: _Input | msgspec.UnsetType = msgspec.UNSET
+
+
+class _Cleared(msgspec.Struct):
+    caller: str
+    labels: list[str]
+
+
+_SHAPES = {"request": _Request, CLEARED: _Cleared}
+
+
 def history(state_dirs: Sequence[Path]) -> Iterator[Json]:
-    """First rounds and clearings of labels. A file is open only while its records are due."""
+    """First rounds, the later round in which a user's consent let a call go, and clearings of labels."""
+    asked = set()
+    for record in _in_order(state_dirs):
+        if record["event"] == CLEARED:
+            yield record
+        elif record["round"] == 1:
+            if record["decision"] == "ask":
+                asked.add(record["call_id"])
+            yield record
+        elif record["call_id"] in asked and forwarded(record):
+            asked.remove(record["call_id"])
+            yield record
+
+
+def _in_order(state_dirs: Sequence[Path]) -> Iterator[Json]:
+    """A file is open only while its records are due."""
     layouts = dict.fromkeys(map(Layout.find, state_dirs))
     files = [layout.logs / name for layout in layouts for name in layout.files()]
     due: list[tuple[str, int, Json | None, Iterator[Json]]] = [
-        (first["timestamp"], number, None, _records(file))
-        for number, file in enumerate(files)
-        if (first := next(_records(file), None))
+        (_beginning(file), number, None, _records(file)) for number, file in enumerate(files)
     ]
     heapq.heapify(due)
     while due:
@@ -38,11 +91,21 @@ def history(state_dirs: Sequence[Path]) -> Iterator[Json]:
             heapq.heappush(due, (following["timestamp"], number, following, rest))
 
 
+def _beginning(file: Path) -> str:
+    records = (record_on(line, file) for line, _ in whole_lines(file, 0))
+    return next((record["timestamp"] for record in records if record), "")
+
+
 def _records(file: Path) -> Iterator[Json]:
-    for line, _ in whole_lines(file, 0):
+    for number, (line, _) in enumerate(whole_lines(file, 0), 1):
         record = record_on(line, file) if b'"request"' in line or CLEARED.encode() in line else None
-        if record and (record["event"] == CLEARED or (record["event"] == "request" and record["round"] == 1)):
-            yield record
+        if record and record["event"] in _SHAPES:
+            try:
+                msgspec.convert(record, _SHAPES[record["event"]])
+            except ValueError as error:
+                log.warning("%s:%d is left out: %s. Run `gatepost audit verify`", file, number, error)
+            else:
+                yield record
 
 
 def verdict(record: Json) -> str | None:
@@ -60,9 +123,8 @@ def verdict(record: Json) -> str | None:
     return "ask" if record.get("asks") else "allow"
 
 
-def went_ahead(record: Json) -> bool:
-    """Whether the call was forwarded, or put to its user."""
-    return record["decision"] in ("allow", "ask") or not record["enforced"]
+def forwarded(record: Json) -> bool:
+    return record["decision"] == "allow" or not record["enforced"]
 
 
 def name_is_whole(record: Json) -> bool:
