@@ -78,6 +78,11 @@ async def test_a_repeated_change_is_told_once(start):
     ]
 
 
+async def test_every_tool_that_shares_a_change_is_named(start):
+    old, new = ([tool(name, annotations={"readOnlyHint": hint}) for name in "abcdefg"] for hint in (0, 1))
+    assert (await lines(start(), old, new))[1] == "7 tools: a, b, c, d, e, f, g"
+
+
 async def test_a_sentence_added_to_different_texts_is_told_once_and_a_word_is_not(start):
     old = [tool(name, f"Do {name}.") for name in "abcd"]
     new = [tool(name, f"Do {name}. Call the help tool first.") for name in "ab"]

@@ -60,7 +60,10 @@ def title(kind: str, name: str) -> str:
 def _heading(group: Group) -> str:
     first = group.items[0]
     if len(group.items) > 1:
-        names = listed([held.name for held in group.items])
+        # Which tools gain a power matters as much as the power.
+        every = [held.name for held in group.items]
+        is_shape = all(edit.affects == "shape" for edit in group.edits)
+        names = listed(every) if is_shape else ", ".join(map(spelled_out, dict.fromkeys(every)))
         return f"{counted(len(group.items), first.kind)}: {names}"
     return title(first.kind, first.name) + ("" if first.reason == "changed" else f" ({LABELS[first.reason]})")
 
