@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -136,7 +137,7 @@ def test_approval_needs_an_answer_and_poison_needs_its_name(project):
         (["diff", "nots"], "no upstream called nots. Choose from notes."),
         (["revoke", "notes", "nothing"], "notes has no item called nothing"),
         (["approve", "notes", "--digest", "v1:0"], "no item with the digest v1:0"),
-        (["check"], "Write it with `gatepost pins lock`"),
+        (["check"], "Write it with `gatepost pins lock -c "),
     ],
 )
 def test_mistakes_are_named(project, arguments, message):
@@ -169,6 +170,13 @@ def test_a_lock_file_carries_trust_to_another_machine_and_check_fails_on_drift(p
     assert "cannot list notes" in gatepost("pins", "check", "-c", project.config).stderr
     assert gatepost("pins", "lock", "-c", project.config).returncode == 1
     assert lock.read_text() == after
+
+
+def test_a_suggested_command_can_be_pasted(project):
+    notes = upstream([sys.executable, "-S", str(Path(__file__).with_name("listing.py")), "listed.json"])
+    project.config = write_config(project.folder, upstreams={"My Notes": notes}, pins={"mode": "strict"})
+    suggested = project.pins("diff", exits=1).partition("If you expected this: gatepost ")[2].splitlines()[0]
+    assert "Approved echo, add." in gatepost(*shlex.split(suggested), input="y\n").stdout
 
 
 def test_scanning_the_upstreams_leaves_first_use_open(project):

@@ -15,7 +15,7 @@ from gatepost.cli.doctor_clients import Finding, overview, start_each
 from gatepost.cli.loop import run_async
 from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.waiting import waiting
-from gatepost.config.load import load_config
+from gatepost.config.load import load_config, to_type
 from gatepost.config.model import Config
 from gatepost.errors import GatepostError, UsageError
 from gatepost.logs import log
@@ -105,9 +105,7 @@ async def _examine(config: Config, inherited: dict[str, str], reported: set[str]
         if reported is not None and findings[1].state == "ok":
             holding = {held.upstream for held in await gateway.pins.held()}
             for name in sorted(holding - gateway.pools.keys() - reported):
-                findings.append(
-                    Finding("upstreams", name, "fail", f"has held pins: `gatepost pins diff {name}`")
-                )
+                findings.append(Finding("upstreams", name, "fail", f"has held pins: {_review(config, name)}"))
     return findings
 
 
@@ -165,8 +163,12 @@ async def _upstream(gateway: Gateway, name: str) -> Finding:
         "seconds": survey.seconds,
         "held": len(held),
     }
-    details = [*held, f"review with `gatepost pins diff {name}`"] if held else []
+    details = [*held, _review(gateway.config, name)] if held else []
     return Finding("upstreams", name, "fail" if held else "ok", summary, details, facts)
+
+
+def _review(config: Config, name: str) -> str:
+    return f"review with `{to_type(config.file, 'pins', 'diff', name)}`"
 
 
 def _print(findings: list[Finding]) -> None:

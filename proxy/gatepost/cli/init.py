@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ import typer
 
 from gatepost.cli.options import ConfigFile, print_json
 from gatepost.config.files import write_private
-from gatepost.config.load import FILE_NAME, default_config_file, named_config_file, with_state_dir
+from gatepost.config.load import FILE_NAME, default_config_file, named_config_file, to_type, with_state_dir
 from gatepost.config.model import Config
 from gatepost.config.nodes import suggest
 from gatepost.config.profiles import profiles
@@ -99,14 +98,13 @@ def _advise(starter: Starter) -> None:
     for entry, reason in starter.left:
         lines.append(f"Left out: {entry.name} ({entry.location.file}:{entry.line}): {reason}")
     if starter.variables:
-        lines.append(
-            "No secret was copied. Wrapped servers get theirs from the client. For other commands, set:"
-        )
+        lines.append("Recognised secrets became variables; look for others before you commit the file.")
+        lines.append("Wrapped servers get theirs from the client. For other commands, set:")
         lines.append(f"  {' '.join(starter.variables)}")
     for name, profile in starter.suggested.items():
         lines.append(f"The profile '{profile}' suits {name}. To use it, uncomment its lines in the config.")
     if not starter.suggested:
         lines.append(f"Profiles, with rules for known servers: {', '.join(profiles())}")
-    named = "" if starter.file == default_config_file() else f" -c {shlex.quote(str(starter.file))}"
-    lines += ["", "Next:", *(f"  gatepost {command}{named}" for command in ("check", "policy test", "wrap"))]
+    commands = (to_type(starter.file, *words) for words in (["check"], ["policy", "test"], ["wrap"]))
+    lines += ["", "Next:", *(f"  {command}" for command in commands)]
     print("\n".join(map(inert, lines)))

@@ -10,7 +10,7 @@ from gatepost.cli.loop import run_async
 from gatepost.cli.operating import operator
 from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.surveying import Upstreams, chosen, print_diff, survey
-from gatepost.config.load import load_config
+from gatepost.config.load import load_config, to_type
 from gatepost.config.model import Config
 from gatepost.errors import GatepostError, UsageError
 from gatepost.pins.characters import spelled_out
@@ -38,7 +38,8 @@ def lock(
         print(f"{upstream}: locked {counted(len(pins), 'definition')}")
         if held:
             names = listed([each.name for each in held])
-            print(f"  left out what is held: {names}. Review with: gatepost pins approve {upstream}")
+            approve = to_type(config.file, "pins", "approve", upstream)
+            print(f"  left out what is held: {names}. Review with: {approve}")
     print(f"Wrote {file}")
     raise typer.Exit(any(each.held for each in locked.values()))
 
@@ -50,8 +51,9 @@ def check(upstreams: Upstreams = None, config_file: ConfigFile = None, as_json: 
     """
     config = load_config(config_file)
     file = _lock_file(config)
+    relock = to_type(config.file, "pins", "lock")
     if not file.exists():
-        raise UsageError(f"{file} does not exist. Write it with `gatepost pins lock`.")
+        raise UsageError(f"{file} does not exist. Write it with `{relock}`.")
     found, errors, skipped = run_async(_check(config, upstreams))
     held = [each for result in found.values() for each in result.held]
     absent = {name: [pin.name for pin in result.absent] for name, result in found.items() if result.absent}
@@ -66,8 +68,8 @@ def check(upstreams: Upstreams = None, config_file: ConfigFile = None, as_json: 
             print(f"{name}: locked but not listed, which is harmless: {listed(names)}")
         for name in skipped:
             print(f"{spelled_out(name)}: not checked, since the config has no command or url for it")
-        if held:
-            print("If you expected this: gatepost pins approve UPSTREAM, then gatepost pins lock")
+        for name in dict.fromkeys(each.upstream for each in held):
+            print(f"If you expected this: {to_type(config.file, 'pins', 'approve', name)}, then {relock}")
     raise typer.Exit(bool(held or errors))
 
 

@@ -11,7 +11,7 @@ from gatepost.cli.loop import run_async
 from gatepost.cli.operating import operator
 from gatepost.cli.options import AsJson, ConfigFile, print_json
 from gatepost.cli.surveying import Upstreams, chosen, print_diff, survey
-from gatepost.config.load import load_config
+from gatepost.config.load import load_config, to_type
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.pins.characters import spelled_out
@@ -41,7 +41,8 @@ def status(upstreams: Upstreams = None, config_file: ConfigFile = None, as_json:
 
     Example: gatepost pins status
     """
-    report = run_async(_status(load_config(config_file), upstreams))
+    config = load_config(config_file)
+    report = run_async(_status(config, upstreams))
     if as_json:
         print_json({"upstreams": report})
     elif not report:
@@ -53,7 +54,7 @@ def status(upstreams: Upstreams = None, config_file: ConfigFile = None, as_json:
             print(f"  {LABELS[held['reason']]}: {title(held['kind'], held['name'])}  {held['digest']}")
     if any(state["held"] for state in report.values()):
         if not as_json:
-            print("Read the changes with: gatepost pins diff")
+            print(f"Read the changes with: {to_type(config.file, 'pins', 'diff')}")
         raise typer.Exit(1)
 
 
@@ -71,13 +72,14 @@ def diff(
 
     Example: gatepost pins diff files
     """
-    held, errors = run_async(_diff(load_config(config_file), upstream, names or [], offline))
+    config = load_config(config_file)
+    held, errors = run_async(_diff(config, upstream, names or [], offline))
     if as_json:
         print_json({"held": [held_json(each) for each in held], "errors": errors})
     else:
         print_diff(held)
         for name in dict.fromkeys(each.upstream for each in held if each.approvable and not each.blocked):
-            print(f"If you expected this: gatepost pins approve {spelled_out(name)}")
+            print(f"If you expected this: {to_type(config.file, 'pins', 'approve', name)}")
         if not held and not errors:
             print("Nothing is held.")
     raise typer.Exit(bool(held or errors))
@@ -226,16 +228,13 @@ async def _check_known(gateway: Gateway, upstream: str, names: list[str], digest
         *(await gateway.pins.pins())[upstream],
         *await _held(gateway, upstream, [], []),
     ]
+    status = to_type(gateway.config.file, "pins", "status", "--json", upstream)
     for name in names:
         if not any(name in _spellings(item) for item in items):
-            raise UsageError(
-                f"{upstream} has no item called {name}. See: gatepost pins status --json {upstream}"
-            )
+            raise UsageError(f"{upstream} has no item called {name}. See: {status}")
     for digest in digests:
         if not any(_selects(item, names, [digest]) for item in items):
-            raise UsageError(
-                f"{upstream} has no item with the digest {digest}. See: gatepost pins status {upstream}"
-            )
+            raise UsageError(f"{upstream} has no item with the digest {digest}. See: {status}")
 
 
 def _obstacle(held: Held, *, named: bool, unread: bool) -> str | None:

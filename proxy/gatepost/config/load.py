@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from pathlib import Path
 
 import platformdirs
@@ -57,6 +58,12 @@ def stray_config_notice(file: Path | None) -> str | None:
         if (misnamed := default.with_suffix(suffix)).exists():
             return f"{misnamed} is not read: rename it to {FILE_NAME}"
     return None
+
+
+def to_type(file: Path | None, *words: str) -> str:
+    """A command for the user to paste into a shell, which reads this config file."""
+    is_found = file in (None, named_config_file(None) or default_config_file())
+    return shlex.join(["gatepost", *words, *(() if is_found else ("-c", str(file)))])
 
 
 def locate(config: Config, *keys: str | int) -> str:

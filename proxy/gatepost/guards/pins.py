@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 
+from gatepost.config.load import to_type
 from gatepost.config.model import Config
 from gatepost.logs import log
 from gatepost.pins.book import PinBook
@@ -33,9 +34,9 @@ class PinsGuard(Guard):
         self._observing = config.mode == "observe"
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         if config.pins.lock and not config.pins.lock.exists():
+            lock = to_type(config.file, "pins", "lock")
             log.warning(
-                "%s does not exist, so nothing is locked. Write it with `gatepost pins lock`.",
-                config.pins.lock,
+                "%s does not exist, so nothing is locked. Write it with `%s`.", config.pins.lock, lock
             )
 
     async def on_manifest(self, manifest: Manifest) -> None:
@@ -72,7 +73,8 @@ class PinsGuard(Guard):
         entry.definition, entry.digest, entry.hold = entry.live, verdict.digest, None
         if verdict.held:
             code, reason = REFUSALS[verdict.held.reason]
-            advice = f"the user can review it with `gatepost pins diff {manifest.upstream}`"
+            review = to_type(None, "pins", "diff", manifest.upstream)  # callers are not told our paths
+            advice = f"the user can review it with `{review}`"
             entry.hold = Refusal(code, reason.format(kind=manifest.kind), advice)
             if not self._observing:
                 listed = pin if manifest.by_name[entry.name] is entry else None  # a repeated name, once

@@ -65,10 +65,9 @@ class PinBook:
             return verdicts, news.note(sheet, manifest, verdicts, trusted)
 
         verdicts, fresh = await self.shelf.edit(upstream, change)
-        enforced = self._config.mode == "enforce"
-        news.record_events(fresh, manifest, self._record, enforced)
+        news.record_events(fresh, manifest, self._record, self._config.mode == "enforce")
         if by_client:
-            news.tell(fresh, manifest, enforced)
+            news.tell(fresh, manifest, self._config)
         return verdicts
 
     async def preview(self, manifest: Manifest) -> list[Verdict]:

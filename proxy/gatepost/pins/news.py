@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from gatepost.config.load import to_type
+from gatepost.config.model import Config
 from gatepost.logs import log
 from gatepost.pins.changes import dotted
 from gatepost.pins.characters import spelled_out
@@ -95,7 +97,7 @@ def record_events(news: News, manifest: Manifest, record: Record, enforced: bool
         record("pin_held", about | item | {"findings": rules, "enforced": enforced})
 
 
-def tell(news: News, manifest: Manifest, enforced: bool) -> None:
+def tell(news: News, manifest: Manifest, config: Config) -> None:
     upstream, kind = manifest.upstream, manifest.kind
     if news.trusted and kind == "tool":
         log.info("%s: pinned %s on first use", upstream, counted(len(news.trusted), kind))
@@ -105,10 +107,9 @@ def tell(news: News, manifest: Manifest, enforced: bool) -> None:
     for reason in dict.fromkeys(held.reason for held in news.held):
         names = listed([held.name for held in news.held if held.reason == reason])
         what = "the instructions" if kind == "instructions" else f"{kind} {names}"
-        verb = "holding" if enforced else "would hold"
-        log.warning(
-            "%s: %s %s (%s). Review with: gatepost pins diff %s", upstream, verb, what, reason, upstream
-        )
+        verb = "holding" if config.mode == "enforce" else "would hold"
+        review = to_type(config.file, "pins", "diff", upstream)
+        log.warning("%s: %s %s (%s). Review with: %s", upstream, verb, what, reason, review)
     if news.unnoted:
         log.warning("%s: %d more are held, but too much awaits review to keep them", upstream, news.unnoted)
 
