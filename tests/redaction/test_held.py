@@ -47,6 +47,7 @@ def held_by(**upstream):
         {"args": ("--header", f"Authorization: Bearer {SECRET}")},
         {"args": ("-c", f"server --port 1 --password '{SECRET}' --root somewhere-else")},
         {"args": (f"mysql://app:{SECRET}@db/app",)},
+        {"args": (f"--dsn=app:{SECRET}@tcp(db:3306)/app",)},
         {"url": f"https://example.com/mcp?profile=the-default&api_key={SECRET}&v=2"},
     ],
 )

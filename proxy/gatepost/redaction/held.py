@@ -30,6 +30,7 @@ _PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\][\w ./\\:@+()~-]*")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Z])[A-Za-z0-9+/=]+")  # base64 may start with a slash
 _URL_PASSWORD = re.compile(r"://[^\s:/]*:([^\s/]+|(?!\d+/)[^\s@]+)@")
 _URL_TOKEN = re.compile(r"://([^\s:/@]{20,})(?::[^\s/@]*)?@")
+_GO_PASSWORD = re.compile(r"(?<![^\s=])[\w.-]+:(\S+)@(?:tcp|unix)\(")
 _FIELD = re.compile(r"""(?<![\w.-])([\w.-]+)=(?=("[^"]*"|'[^']*'|[^\s&;]*))""")
 _FLAG = re.compile(r"""(?:^|\s)(--?[\w-]+)\s+(?=("[^"]*"|'[^']*'|[^\s-]\S*))""")
 _PAIR = re.compile(r"(?s)([\w.-]+)(?:=|:(?!//) *)(.+)")
@@ -131,7 +132,7 @@ def _secret(value: str) -> Iterator[str]:
 
 def _within(text: str) -> Iterator[str]:
     """The secrets inside a value: a URL, a connection string, a header, a command line or JSON."""
-    for found in (*_URL_PASSWORD.findall(text), *_URL_TOKEN.findall(text)):
+    for found in (*_URL_PASSWORD.findall(text), *_URL_TOKEN.findall(text), *_GO_PASSWORD.findall(text)):
         yield from (found, unquote(found))
     for name, value in (*_FIELD.findall(text), *_FLAG.findall(text)):
         if _is_secret_name(name):

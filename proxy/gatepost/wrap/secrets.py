@@ -7,6 +7,7 @@ from functools import cache
 
 from gatepost.config.model import Redact
 from gatepost.redaction.redactor import Redactor
+from gatepost.redaction.scanner import Scanner
 
 _SECRET_NAME = re.compile(
     r"(?i)secret|passw|credential|authorization|(token|key|pass|passphrase|pwd|auth|cookie)(?![a-z])"
@@ -44,11 +45,12 @@ def concealed(text: str, name: str, stand_in: Callable[[str], str]) -> str:
 
 
 def _secrets(text: str, name: str) -> Iterator[tuple[int, int, str]]:
-    for found, called in _candidates(text, name):
-        value = found[found.re.groups]
+    spans = [(*found.span(found.re.groups), called) for found, called in _candidates(text, name)]
+    for start, end, called in [*spans, *_known_formats(text, name)]:
+        value = text[start:end]
         is_file = value.startswith(("~/", "./")) or (os.path.isabs(value) and os.path.exists(value))
         if _REFERENCE.sub("", value).strip() not in ("", "true", "false") and not is_file:
-            yield *found.span(found.re.groups), called
+            yield start, end, called
 
 
 def _candidates(text: str, name: str) -> Iterator[tuple[re.Match[str], str]]:
@@ -65,13 +67,19 @@ def _candidates(text: str, name: str) -> Iterator[tuple[re.Match[str], str]]:
     yield from ((found, "password") for found in _IN_URL.finditer(text))
     for word in _WORD.finditer(text):
         is_digest = text.endswith("sha256:", 0, word.start())
-        if (_looks_random(word[0]) and not is_digest) or _redactor().find(word[0]).kinds:
+        if _looks_random(word[0]) and not is_digest:
             yield word, name or "secret"
 
 
+def _known_formats(text: str, name: str) -> Iterator[tuple[int, int, str]]:
+    data = text.encode("ascii", "replace")  # a byte for each character
+    for span in _scanner().find(data, _scanner().look(data)[0]):
+        yield span.start, span.end, name or "secret"
+
+
 @cache
-def _redactor() -> Redactor:
-    return Redactor(Redact())
+def _scanner() -> Scanner:
+    return Redactor(Redact()).scanners.secrets
 
 
 def _looks_random(word: str) -> bool:
