@@ -63,6 +63,7 @@ def test_it_asks_and_keeps_a_private_backup(desktop, tmp_path):
         '"command": "x", "args": ["-H", "Authorization: Bearer hunter2", "{\\"token\\":\\"hunter2\\"}"]',
         '"command": "x", "args": ["ghp_hunter2' + "a" * 29 + '", "${TOKEN:-hunter2}"]',
         '"command": "x --token hunter2"',
+        '"command": "x", "args": ["--dsn", "zoë:x root:hunter2@tcp(h)/d", "jdbc:oracle:thin:u/hunter2@h"]',
         '"command": "x", "args": ["--token", "hunt\\u0065r2"]',
         '"command": "x" /* "env": {"OLD": "hunter2"} */, "settings": {"p": "hunter2"}',
         '"url": "https://u:hunter2@h/mcp?api_key=hunter2", "headers": {"X-Own": "hunter2"}',
@@ -234,6 +235,22 @@ def test_a_named_config_is_passed_on_and_its_variables_get_a_warning(desktop, mo
     desktop.entries("wrap", file, "-c", "my.yaml")
     assert servers(file)["a"]["args"][:3] == ["run", "-c", str(config)]
     assert "needs SHELL_ONLY" in caplog.text
+
+
+def test_a_server_with_a_home_of_its_own_keeps_the_users_rules(desktop):
+    config = desktop.put(default_config_file(), "mode: enforce")
+    homes = {"moved": "/srv/sandbox", "same": str(desktop.home)}
+    file = desktop.put("mcp.json", {name: {"command": "x", "env": {"HOME": homes[name]}} for name in homes})
+    assert [len(entry["notes"]) for entry in desktop.entries("wrap", file)] == [1, 0]
+    moved, same = (entry["args"][1:3] for entry in json.loads(file.read_text())["mcpServers"].values())
+    assert (moved, same) == (["-c", str(config)], ["--name", "same"])
+
+
+def test_a_dash_in_a_programs_folder_is_no_option(desktop):
+    program = "${userHome}/OneDrive - Work/bin/server"
+    file = desktop.put("mcp.json", {"a": {"command": program}})
+    desktop.entries("wrap", file)
+    assert json.loads(file.read_text())["mcpServers"]["a"]["args"][-2:] == ["--", program]
 
 
 def test_unwrap_works_with_a_broken_config(desktop):

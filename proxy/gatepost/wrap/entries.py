@@ -1,7 +1,9 @@
 """Turns a client's entry into one that starts Gatepost, and back. Values only: no text and no files."""
 
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gatepost.config.values import is_plain_remote
@@ -22,6 +24,7 @@ _TYPE_KEYS = ("type", "transport", "transportType")
 _HEADER_KEYS = ("headers", "http_headers")
 _CODEX_KEYS = ("bearer_token_env_var", "env_http_headers")
 _SIGN_IN_KEYS = ("auth", "oauth", "authProviderType", "oauth_resource", "scopes", "headersHelper")
+_FOLDER_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _BEARER = re.compile(r"Authorization: Bearer \$\{(\w+)\}")
 
 
@@ -31,7 +34,11 @@ class Launcher:
 
     program: str
     python: str
-    options: tuple[str, ...] = ()
+    config: Path | None
+    is_found: bool  # without -c, in a client's usual environment
+
+    def options(self, entry: dict[str, Any]) -> list[str]:
+        return ["-c", str(self.config)] if self.config and (moved_folders(entry) or not self.is_found) else []
 
     def words(self, entry: dict[str, Any]) -> list[str]:
         # These variables are meant for the server, and would make Gatepost import the server's packages.
@@ -66,6 +73,12 @@ def server_words(entry: dict[str, Any]) -> list[str]:
     return words + [word for header in headers for word in ("--header-env", header)]
 
 
+def moved_folders(entry: dict[str, Any]) -> list[str]:
+    """Variables that are meant for the server, but also move Gatepost's config or state."""
+    env = environment(entry)
+    return [name for name in _FOLDER_VARIABLES if name in env and env[name] != os.environ.get(name)]
+
+
 def is_switched_off(entry: dict[str, Any]) -> bool:
     return entry.get("disabled") == "true" or entry.get("enabled") == "false"
 
@@ -84,7 +97,7 @@ def is_unencrypted(url: str) -> bool:
 
 
 def wrapped(entry: dict[str, Any], name: str, launcher: Launcher) -> dict[str, Any]:
-    words = [*launcher.words(entry), "run", *launcher.options, "--name", name, *server_words(entry)]
+    words = [*launcher.words(entry), "run", *launcher.options(entry), "--name", name, *server_words(entry)]
     if command_line(entry):
         return with_command_line(entry, words)
     local = {

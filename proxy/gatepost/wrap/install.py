@@ -30,8 +30,7 @@ def find_launcher(config: Config, *, named: bool) -> Launcher:
         raise UsageError(f"this Python has no `gatepost` command for clients to start. {_INSTALL}")
     # Clients do not pass XDG_CONFIG_HOME on.
     moved = "XDG_CONFIG_HOME" in os.environ and config.file != Path.home() / ".config/gatepost" / FILE_NAME
-    options = ("-c", str(config.file)) if config.file and (named or moved) else ()
-    return Launcher(program, sys.executable, options)
+    return Launcher(program, sys.executable, config.file, is_found=not (named or moved))
 
 
 def cautions(config: Config, launcher: Launcher) -> Iterator[str]:

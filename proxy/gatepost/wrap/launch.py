@@ -103,7 +103,8 @@ def _words(command: str) -> list[str]:
     """Cursor takes a whole command line as `command`. A path with spaces looks much the same."""
     first, *rest = command.split()
     is_path = bool(re.search(r"[/\\]", first)) and first[0] not in "\"'"
-    if not rest or (is_path and not os.path.isfile(first) and not any(word[0] == "-" for word in rest)):
+    has_option = any(word[0] == "-" and word != "-" for word in rest)  # not the dash of "OneDrive - Work"
+    if not rest or (is_path and not os.path.isfile(first) and not has_option):
         return [command]
     if re.match(r"\w+=", first) or re.search(r"&&|\$\(|[|;<>`]", re.sub(r""""[^"]*"|'[^']*'""", "", command)):
         raise Left("its command is a line for a shell; give the program in 'command' and the rest in 'args'")

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from gatepost.config.jsonc import Span
-from gatepost.wrap.entries import has_credentials, is_unencrypted
+from gatepost.wrap.entries import has_credentials, is_unencrypted, moved_folders
 from gatepost.wrap.launch import url_key
 from gatepost.wrap.plan import Step
 from gatepost.wrap.secrets import concealed, flag_before
@@ -25,6 +25,8 @@ def notes_on(step: Step) -> list[str]:
     if step.action != "wrap":
         return []
     notes = [f"Gatepost calls it '{step.name}' in pins, rules and the log"] * (step.name != step.entry.name)
+    if moved := moved_folders(value):
+        notes.append(f"its {moved[0]} applies to Gatepost too: wrap it with a config that sets state_dir")
     if key := url_key(value):
         url = concealed(value[key], "", lambda _: MASK)
         if is_unencrypted(value[key]):
