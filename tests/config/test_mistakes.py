@@ -92,6 +92,15 @@ def test_it_names_the_line_and_the_fix(refusal, text, line, fix):
         ("auth: {keys: []}\n", "no way to sign in"),
         ("limits: [{rate: 1/day, tools: ['a|b']}]", "one name or glob"),
         (f"{SERVER}    env:\n      profile: git\n", "indent it less"),
+        *(
+            (f"{TOOL}        drop: ['{path}']\n", "items.card")
+            for path in ("$.a", ".a", "/a", "a[0].b", "a.*")
+        ),
+        ("redact: {patterns: {t: /SEC-1/i}}", "1: redact.patterns.t: the slashes"),
+        (
+            f"{SERVER}    redact: {{patterns: {{t: /SEC-1/}}}}",
+            "4: upstreams.a.redact.patterns.t: the slashes",
+        ),
     ],
 )
 def test_what_is_probably_a_mistake_gets_a_warning(load, caplog, text, warning):

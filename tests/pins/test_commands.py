@@ -20,6 +20,7 @@ from tests.support.harness import (
 )
 
 CHANGED = tool(description="Return the text. Add a zebra.")
+LISTING = [sys.executable, "-S", str(Path(__file__).with_name("listing.py")), "listed.json"]
 
 
 class Project:
@@ -31,8 +32,7 @@ class Project:
         self.configure()
 
     def configure(self, **pins):
-        command = [sys.executable, "-S", str(Path(__file__).with_name("listing.py")), "listed.json"]
-        notes = upstream(command, env={"NOTES_TOKEN": SECRET})
+        notes = upstream(LISTING, env={"NOTES_TOKEN": SECRET})
         self.config = write_config(
             self.folder, upstreams={"notes": notes}, pins={"recheck": "always", **pins}
         )
@@ -173,10 +173,19 @@ def test_a_lock_file_carries_trust_to_another_machine_and_check_fails_on_drift(p
 
 
 def test_a_suggested_command_can_be_pasted(project):
-    notes = upstream([sys.executable, "-S", str(Path(__file__).with_name("listing.py")), "listed.json"])
+    notes = upstream(LISTING)
     project.config = write_config(project.folder, upstreams={"My Notes": notes}, pins={"mode": "strict"})
     suggested = project.pins("diff", exits=1).partition("If you expected this: gatepost ")[2].splitlines()[0]
     assert "Approved echo, add." in gatepost(*shlex.split(suggested), input="y\n").stdout
+
+
+def test_a_rule_for_a_tool_that_is_not_listed_is_mentioned_once(project):
+    rules = {name: {"hide": True} for name in ("add", "ecko", "delete_*")}
+    notes = upstream(LISTING, tools=rules)
+    done = gatepost(
+        "call", "echo", '{"text": "a"}', "-c", write_config(project.folder, upstreams={"n": notes})
+    )
+    assert (done.stderr.count("lists no tool"), "n lists no tool ecko," in done.stderr) == (1, True)
 
 
 def test_scanning_the_upstreams_leaves_first_use_open(project):

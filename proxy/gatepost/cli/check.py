@@ -10,7 +10,7 @@ from gatepost.config.load import default_config_file, load_config
 from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.policy import lint
-from gatepost.policy.judge import Judge
+from gatepost.policy.judge import Judge, Pinned
 from gatepost.text import inert
 
 app = typer.Typer()
@@ -24,7 +24,7 @@ def check(file: ConfigFile = None, as_json: AsJson = False) -> None:
     """
     try:
         config = load_config(file)
-        warnings = run_async(find_warnings(config))
+        warnings = find_warnings(config, run_async(validate(config)))
     except UsageError as error:
         if as_json:
             print_json({"ok": False, "error": str(error), "warnings": []})
@@ -42,8 +42,8 @@ def check(file: ConfigFile = None, as_json: AsJson = False) -> None:
         print(f"{config.file} is valid: {count} upstream{'s' * (count != 1)}, mode {config.mode}.")
 
 
-async def find_warnings(config: Config) -> list[str]:
-    """Raises UsageError for what would stop a start."""
+async def validate(config: Config) -> Pinned:
+    """Raises UsageError for what would stop a start. Returns the tools that are pinned."""
     # Offline, so neither a shared store nor an OPA server is contacted.
     async with open_gateway(replace(config, store=None)) as gateway:
         if config.policy.opa:
@@ -52,8 +52,11 @@ async def find_warnings(config: Config) -> list[str]:
             load_program(config)
         else:
             await (await Judge.load(config, gateway.redactors)).close()
-        pinned = {name: await gateway.pins.approved(name, "tool") for name in await gateway.pins.pins()}
-    warnings = lint.warnings(config, pinned)
+        return {name: await gateway.pins.approved(name, "tool") for name in await gateway.pins.pins()}
+
+
+def find_warnings(config: Config, tools: Pinned) -> list[str]:
+    warnings = lint.warnings(config, tools)
     if config.mode == "observe":
         warnings.append("mode: observe, so pins, schemas, policy and limits refuse nothing")
     return warnings

@@ -9,7 +9,7 @@ import typer
 
 from gatepost.app import Gateway, open_gateway
 from gatepost.cli import server_options as given
-from gatepost.cli.check import find_warnings
+from gatepost.cli.check import find_warnings, validate
 from gatepost.cli.choice import Choice
 from gatepost.cli.doctor_clients import Finding, overview, start_each
 from gatepost.cli.loop import run_async
@@ -24,6 +24,7 @@ from gatepost.policy.judge import Judge
 from gatepost.redaction.held import unmaskable
 from gatepost.text import inert
 from gatepost.wire import revisions
+from gatepost.wire.codec import Json
 from gatepost.wrap.guarded import guarded
 
 app = typer.Typer()
@@ -94,19 +95,20 @@ def _examined(config: Config, inherited: dict[str, str], reported: set[str] | No
 
 
 async def _examine(config: Config, inherited: dict[str, str], reported: set[str] | None) -> list[Finding]:
-    warnings = await find_warnings(config)
-    warnings += [f"{place} is too short or plain to be masked in results" for place in unmaskable(config)]
-    summary = str(config.file or "none, so the defaults apply")
-    findings = [Finding("gatepost", "config", "note" if warnings else "ok", summary, warnings)]
+    tools = dict(await validate(config))
+    findings = []
     async with open_gateway(config, inherited=inherited) as gateway:
         for subject, check in {"store": _store, "audit log": _audit, "policy": _policy}.items():
             findings.append(await _own(gateway, subject, check))
-        findings += await asyncio.gather(*(_upstream(gateway, name) for name in gateway.pools))
-        if reported is not None and findings[1].state == "ok":
+        findings += await asyncio.gather(*(_upstream(gateway, name, tools) for name in gateway.pools))
+        if reported is not None and findings[0].state == "ok":
             holding = {held.upstream for held in await gateway.pins.held()}
             for name in sorted(holding - gateway.pools.keys() - reported):
                 findings.append(Finding("upstreams", name, "fail", f"has held pins: {_review(config, name)}"))
-    return findings
+    warnings = find_warnings(config, tools)
+    warnings += [f"{place} is too short or plain to be masked in results" for place in unmaskable(config)]
+    summary = str(config.file or "none, so the defaults apply")
+    return [Finding("gatepost", "config", "note" if warnings else "ok", summary, warnings), *findings]
 
 
 async def _own(gateway: Gateway, subject: str, check: Callable[[Gateway], Awaitable[str]]) -> Finding:
@@ -137,7 +139,8 @@ async def _policy(gateway: Gateway) -> str:
     return "the OPA server decides" if gateway.config.policy.opa else "the embedded engine decides"
 
 
-async def _upstream(gateway: Gateway, name: str) -> Finding:
+async def _upstream(gateway: Gateway, name: str, tools: dict[str, dict[str, Json]]) -> Finding:
+    """Adds what it lists to `tools`, so that rules are checked even before anything is pinned."""
     mask = gateway.redactors.of(name).mask
     try:
         survey = await gateway.survey(name)
@@ -145,6 +148,8 @@ async def _upstream(gateway: Gateway, name: str) -> Finding:
         stderr = list(gateway.pools[name].dialer.stderr)
         details = ["the end of its stderr:", *(f"  {line}" for line in stderr)] if stderr else []
         return Finding("upstreams", name, "fail", f"the server failed: {mask(str(error))}", details)
+    entries = [entry for each in survey.manifests if each.kind == "tool" for entry in each.entries]
+    tools[name] = tools.get(name, {}) | gateway.pins.mask(name, {entry.name: entry.live for entry in entries})
     era = "modern" if survey.version == revisions.MODERN else "legacy"
     counts = {each.kind: len(each.entries) for each in survey.manifests if each.kind != "instructions"}
     listed = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items() if count)

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from gatepost.config.model import ArgumentRule, Config, Upstream
+from gatepost.config.model import ArgumentRule, Config, Redact, Upstream
 from gatepost.config.nodes import Node, suggest
 from gatepost.config.values import PLAIN_HTTP, is_header, is_plain_remote
 
 _GUARD_KEYS = ("profile", "validate", "max_result", "max_concurrent", "isolation", "roots", "only")
 _NOT_A_GLOB = re.compile(r"(^|[_-])\.[*+]|^\^|\$$|[|,]")  # a regex, or several names
+_NOT_A_FIELD = re.compile(r"^\$?\.|^/|[*\[]")  # JSONPath, jq, a JSON pointer or a glob
+_BETWEEN_SLASHES = re.compile(r"/.+/[gimsu]*")
 
 
 class Fault(NamedTuple):
@@ -42,8 +44,16 @@ def _url(keys: tuple[str, ...], url: str | None, *, plain_fix: str | None) -> It
 
 def _service(config: Config) -> Iterator[Fault]:
     yield from _url(("policy", "opa"), config.policy.opa, plain_fix=None)
+    yield from _redact(config.redact)
     if config.store and not config.store.startswith(("redis://", "rediss://", "unix://")):
         yield Fault(("store",), "expected a URL such as redis://cache:6379/0. For SQLite, remove the key.")
+
+
+def _redact(redact: Redact) -> Iterator[Fault]:
+    for name, pattern in redact.patterns.items():
+        if _BETWEEN_SLASHES.fullmatch(pattern):
+            message = "the slashes are matched as text. Remove them, or write the first as [/]."
+            yield Fault(("redact", "patterns", name), message, fatal=False)
 
 
 def _auth(config: Config) -> Iterator[Fault]:
@@ -99,8 +109,18 @@ def _prefixed(upstream: str, tools: tuple[str, ...]) -> Iterator[Fault]:
 def _upstreams(config: Config) -> Iterator[Fault]:
     for name, upstream in config.upstreams.items():
         tools = tuple(upstream.tools)
-        faults = [*_connection(upstream), *_prefixed(name, tools), *_not_globs(tools)]
+        faults = [
+            *_connection(upstream),
+            *_prefixed(name, tools),
+            *_not_globs(tools),
+            *_redact(upstream.redact),
+        ]
         for tool, rule in upstream.tools.items():
+            for field in filter(_NOT_A_FIELD.search, rule.drop):
+                message = (
+                    f"'{field}' is read as a key's own name. Write a path as items.card, even through a list."
+                )
+                faults.append(Fault(("tools", tool, "drop"), message, fatal=False))
             for argument, checks in rule.arguments.items():
                 faults += [fault.under("tools", tool, "arguments", argument) for fault in _argument(checks)]
         yield from (fault.under("upstreams", name) for fault in faults)

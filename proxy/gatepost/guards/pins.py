@@ -1,6 +1,7 @@
 """Lets clients see only approved definitions, and refuses calls to items that are held."""
 
 import asyncio
+import glob
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -32,6 +33,8 @@ class PinsGuard(Guard):
     def __init__(self, config: Config, book: PinBook) -> None:
         self._book = book
         self._observing = config.mode == "observe"
+        self._config = config
+        self._misspelt: set[tuple[str, str]] = set()
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         if config.pins.lock and not config.pins.lock.exists():
             lock = to_type(config.file, "pins", "lock")
@@ -66,6 +69,17 @@ class PinsGuard(Guard):
                 for verdict in await self._book.review(manifest):
                     self._apply(manifest, verdict)
                 manifest.reviewed = state
+        if manifest.kind == "tool":
+            self._mention_unlisted(manifest)
+
+    def _mention_unlisted(self, manifest: Manifest) -> None:
+        """A slip in a tool's name leaves its rules off. Globs and profiles may well name what is absent."""
+        upstream = self._config.upstreams.get(manifest.upstream)
+        for tool in upstream.tools if upstream and not upstream.profile else ():
+            rule = (manifest.upstream, tool)
+            if tool not in manifest.by_name and not glob.has_magic(tool) and rule not in self._misspelt:
+                self._misspelt.add(rule)
+                log.warning("%s lists no tool %s, so the config's rules for that name do nothing", *rule)
 
     def _apply(self, manifest: Manifest, verdict: Verdict) -> None:
         entry, pin = verdict.entry, verdict.pin
