@@ -32,6 +32,15 @@ def test_every_command_has_an_example_a_config_option_and_its_row_in_the_manual(
         assert [option for option in options if option not in row and option != "--config"] == [], name
 
 
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [("run npx -y server", "put -- before the server's command"), ("-c a.yaml check", "put -c after")],
+)
+def test_words_in_the_wrong_place_get_the_fix(words, fix):
+    done = gatepost(*words.split())
+    assert (done.returncode, fix in done.stderr) == (2, True), done.stderr
+
+
 def test_the_shell_completes_commands():
     asked = {"_GATEPOST_COMPLETE": "complete_bash", "COMP_WORDS": "gatepost pins ap", "COMP_CWORD": "2"}
     assert gatepost(env=asked).stdout.split() == ["approve"]
@@ -114,6 +123,12 @@ def test_doctor_tells_a_broken_server_from_a_held_pin_and_spends_no_first_use(tm
     with run("-c", tmp_path / "gatepost.yaml", "good") as client:
         client.call("echo")
     assert "held (pending): late" in examine("--tool", "late")["good"]["details"]
+
+
+def test_doctor_finds_a_misspelt_rule_before_anything_is_pinned(tmp_path):
+    config = write_config(tmp_path, upstreams={"a": upstream(scripted(), tools={"ecko": {"hide": True}})})
+    own = json.loads(gatepost("doctor", "a", "-c", config, "--json").stdout)["findings"][0]
+    assert (own["state"], "did you mean `echo`?" in own["details"][0]) == ("note", True)
 
 
 def test_the_demo_shows_every_guard_and_leaves_nothing(tmp_path):

@@ -2,11 +2,14 @@
 
 import importlib
 import os
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from gatepost import __version__
+from gatepost.errors import UsageError
 
 # Each module's `app` holds these commands.
 MODULES = {
@@ -29,6 +32,24 @@ MODULES = {
     "keys": ["keys"],
 }
 GROUPS = {"pins", "policy", "approvals", "labels", "audit", "keys"}
+_TAKE_A_COMMAND = {"run", "serve", "list", "call", "doctor"}
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            is_unknown_option = hasattr(error, "possibilities")
+            if is_unknown_option and ctx.invoked_subcommand in _TAKE_A_COMMAND and "--" not in sys.argv:
+                advice = "If it is the server's, put -- before the server's command."
+                raise UsageError(f"{error.format_message()}. {advice}") from None
+            raise
+
+
+def _refuse_early_config(file: str | None) -> None:
+    if file is not None:
+        raise UsageError("put -c after the command, as in: gatepost check -c gatepost.yaml")
 
 
 def _show_version(asked: bool) -> None:
@@ -41,6 +62,9 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    file: Annotated[
+        str | None, typer.Option("--config", "-c", callback=_refuse_early_config, hidden=True)
+    ] = None,
 ) -> None:
     """Guard MCP servers: pinned tools, Rego policy, redaction, rate limits and a signed audit log.
 
@@ -51,6 +75,7 @@ def _root(
 def build(wanted: str | None = None) -> typer.Typer:
     app = typer.Typer(
         name="gatepost",
+        cls=_Commands,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
