@@ -114,6 +114,8 @@ def test_a_bad_sign_in_is_explained(stranger, body, status):
 def test_other_hosts_are_refused_even_with_the_token(at, path):
     for host in ("rebound.test", "localhost.rebound.test:80", "example.com.rebound.test", ""):
         assert at.admin.get(path, headers={"host": host}).status_code == 403
+    for host in ("localhost:1@rebound.test", "[::1].rebound.test"):
+        assert at.admin.get(path, headers={"host": host}).status_code == 403
     for host in ("localhost:1", "[::1]:8751", "Admin.Example.com:8443"):
         assert at.admin.get(path, headers={"host": host}).status_code == 200
 

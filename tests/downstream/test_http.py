@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from gatepost.config.model import Address, Config
+from gatepost.downstream.origins import Origins
 from gatepost.wire import revisions
 from tests.support.harness import LEGACY, MODERN, eventually, scripted, serve, text_of, upstream, write_config
 
@@ -40,6 +42,12 @@ def test_headers_decide_the_status(gateway, headers, status):
     with gateway.client(MODERN, key="ann") as client:
         message = client.message("tools/call", {"name": "odd", "arguments": {"a": "here"}})
         assert client.post(message, **{"mcp_param_region": "here", **headers}).status_code == status
+
+
+def test_the_name_that_it_listens_on_needs_no_listing():
+    origins = Origins(Config(listen=Address(host="gateway.internal", port=8750)))
+    assert origins.objection("Gateway.internal:8750", None, "192.0.2.1") is None
+    assert origins.objection("other.internal:8750", None, "192.0.2.1")
 
 
 def test_only_a_listed_origin_may_read_responses(gateway):

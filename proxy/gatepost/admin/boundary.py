@@ -1,12 +1,11 @@
 """Keeps other sites away from the admin port, and tells browsers to run nothing but the console."""
 
-from fnmatch import fnmatchcase
-
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gatepost.admin.replies import failure
 from gatepost.admin.services import Services
+from gatepost.config.hosts import is_allowed_host
 from gatepost.config.values import is_loopback
 
 PROBES = ("/metrics", "/healthz", "/readyz")
@@ -39,24 +38,18 @@ class Boundary:
         app = self._app
         if scope["type"] == "http":
             headers = Headers(scope=scope)
-            if not self._is_our_host(scope, headers.get("host", "").lower()):
+            if not self._is_our_host(scope, headers.get("host", "")):
                 app = failure(403, "this host name is not allowed: add it to allowed_hosts")
             elif _is_from_elsewhere(scope, headers):
                 app = failure(403, "the console answers only its own page")
         await app(scope, receive, send_strictly)
 
     def _is_our_host(self, scope: Scope, host: str) -> bool:
-        """A site can point its own name at our address, and so share an origin with the console."""
         config = self._services.config
         address = scope["server"][0]
         if scope["path"] in PROBES and not is_loopback(address):
             return True  # scrapers use service names that nobody could list
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        if is_loopback(name) or name in (address, config.admin.listen.host):
-            return True
-        return any(
-            fnmatchcase(each, allowed.lower()) for allowed in config.allowed_hosts for each in (name, host)
-        )
+        return is_allowed_host(host, (address, config.admin.listen.host, *config.allowed_hosts))
 
 
 def _is_from_elsewhere(scope: Scope, headers: Headers) -> bool:
