@@ -2,14 +2,17 @@ import asyncio
 import signal
 import sqlite3
 import stat
+import sys
 import time
 from contextlib import closing
 
 import pytest
 
+from gatepost.config.model import Config
 from gatepost.errors import UsageError
 from gatepost.store import redis, sqlite
 from gatepost.store.base import StoreUnavailable, Window
+from gatepost.store.open import open_store
 from gatepost.store.redis import RedisStore
 from gatepost.store.sqlite import SqliteStore
 from tests.support.certificates import Certificates
@@ -161,3 +164,9 @@ async def test_tls_needs_a_trusted_certificate(tmp_path):
 def test_a_malformed_url_gets_the_right_form(rest):
     with pytest.raises(UsageError, match="HOST"):
         RedisStore(f"redis://{rest}")
+
+
+def test_without_the_client_library_the_advice_is_to_install_from_a_clone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis", None)
+    with pytest.raises(UsageError, match=r"install '\.\[redis\]'"):
+        open_store(Config(store="redis://127.0.0.1:1"))

@@ -15,7 +15,10 @@ def open_store(config: Config) -> Store:
 
         return SqliteStore(state_folder(config) / "store.db")
     if find_spec("redis") is None:
-        raise UsageError("store: Redis needs its client library: pip install 'mcp-gatepost[redis]'")
+        raise UsageError(
+            "store: Redis needs Gatepost's `redis` extra. In a clone, install it again as '.[redis]', "
+            "as in: uv tool install '.[redis]'"
+        )
     from gatepost.store.redis import RedisStore
 
     return RedisStore(config.store)
