@@ -18,6 +18,7 @@ MAX_PAUSE = 30.0
 MAX_FRUITLESS_RESUMES = 20
 STREAM_OPENS_WITHIN = 0.25  # some servers send no headers until they have an event
 FAREWELL_WITHIN = 2.0
+_PASSING = (408, 429, 502, 503, 504)  # statuses that say nothing of whether the server has a stream
 _FORGOTTEN = (b"no valid session id", b"invalid or missing session id", b"server not initialized")
 
 
@@ -139,28 +140,29 @@ class HttpTransport:
         """For what the server says outside any request."""
         last_id, pause, worked = None, RESUME_PAUSE, False
         while True:
+            reader = SseReader(self._remote.limit)
             try:
-                response = await self._get(last_id)
+                async with await self._get(last_id) as response:
+                    opened.set()
+                    if response.status == 200 and response.content_type == EVENT_STREAM:
+                        worked = True
+                        async for kind, data in self._remote.events(response, reader):
+                            pause = RESUME_PAUSE
+                            if kind == b"message":
+                                self._receiver.receive(data)
+                    elif worked and response.status in (400, 404):
+                        self._receiver.retire(f"{self._remote.name} has forgotten its session")
+                        return
+                    elif response.status == 405 or not (worked or response.status in _PASSING):
+                        return
             except NotSent as error:
                 self._receiver.retire(str(error))
                 return
+            except Unavailable:
+                if not worked:
+                    return
             finally:
                 opened.set()
-            reader = SseReader(self._remote.limit)
-            try:
-                if response.status != 200 or response.content_type != EVENT_STREAM:
-                    if worked and response.status in (400, 404):
-                        self._receiver.retire(f"{self._remote.name} has forgotten its session")
-                    if not worked or response.status in (400, 404, 405):
-                        return
-                else:
-                    worked = True
-                    async for kind, data in self._remote.events(response, reader):
-                        pause = RESUME_PAUSE
-                        if kind == b"message":
-                            self._receiver.receive(data)
-            finally:
-                response.close()
             last_id = reader.last_id or last_id
             self._receiver.missed()
             await asyncio.sleep(max(pause, reader.retry or 0))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import httpx2
 from mcp.client.oauth import (
@@ -35,7 +36,7 @@ class OAuthClient:
         self._steps = OAuthSteps()
         self._context = StepContext(
             server_url=upstream.url or "",
-            http_client_factory=partial(httpx2.AsyncClient, verify=client_context(upstream.ca, "ca")),
+            http_client_factory=partial(_http_client, verify=client_context(upstream.ca, "ca")),
             settings=ServerSettings(
                 issuer=self._oauth.issuer,
                 scopes=self._oauth.scopes or None,
@@ -121,6 +122,15 @@ class OAuthClient:
             what = str(error).split(". ")[0]
             cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
             raise GatepostError(f"cannot sign in to {self._name}: {what}{cause}") from error
+
+
+def _http_client(**options: Any) -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(**options)
+    except (ImportError, ValueError, httpx2.InvalidURL):  # it reads the proxy variables, and lacks SOCKS
+        raise GatepostError(
+            "cannot sign in: HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must each be unset or name an HTTP proxy"
+        ) from None
 
 
 def _token(tokens: Tokens) -> Token:

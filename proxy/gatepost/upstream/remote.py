@@ -1,8 +1,11 @@
 """HTTP requests to one remote server: its credentials, the proxy, redirects, and reading within bounds."""
 
 import asyncio
+import base64
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from urllib.parse import unquote_to_bytes
 
 import aiohttp
 from yarl import URL
@@ -18,32 +21,35 @@ from gatepost.wire.framing import Oversized, SseReader
 CONNECT_WITHIN = 10.0
 KEEP_ALIVE = 4.0  # under the 5 s of Node and uvicorn: a POST on a closing socket can never be repeated
 MAX_REDIRECTS = 3
+MAX_HEADER = 64 * 1024  # bytes; a cookie or a security policy can pass aiohttp's 8 KiB
 EVENTS_PER_TURN = 16
 EVENT_STREAM = "text/event-stream"
 
 Response = aiohttp.ClientResponse
 BROKEN = (aiohttp.ClientError, OSError, RuntimeError)  # the last, for a session that we have closed
+_UNREACHED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class Remote:
     def __init__(self, name: str, settings: Upstream, credentials: Credentials, limit: int) -> None:
         self.name = name
-        self.url = URL(settings.url or "")
+        given = URL(settings.url or "")
+        self.url = given.with_user(None)
         self.limit = limit
         self._credentials = credentials
-        host = self.url.host or ""
-        direct = is_loopback(host) and self.url.scheme == "http"
-        proxies = {} if direct or urllib.request.proxy_bypass(host) else urllib.request.getproxies()
+        proxy = _proxy_for(self.url)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0,
                 keepalive_timeout=KEEP_ALIVE,
                 ssl=tls_context(settings) if self.url.scheme == "https" else True,
             ),
-            proxy=proxies.get(self.url.scheme),
+            proxy=proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_WITHIN),
-            headers={"user-agent": f"gatepost/{__version__}"},
+            headers={"user-agent": f"gatepost/{__version__}", **_basic_auth(given)},
+            max_line_size=MAX_HEADER,
+            max_field_size=MAX_HEADER,
         )
 
     async def request(
@@ -60,7 +66,7 @@ class Remote:
                     response = await self._follow(method, url, {**renewed, **headers}, body)
         except GatepostError as error:
             raise NotSent(str(error)) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        except _UNREACHED as error:
             raise NotSent(f"{self.name} cannot be reached: {_cause(error)}") from None
         except (*BROKEN, ValueError) as error:
             raise Unavailable(f"the request to {self.name} failed: {type(error).__name__}") from None
@@ -121,11 +127,35 @@ class Remote:
         return target
 
 
+def _proxy_for(url: URL) -> URL | None:
+    host = url.host or ""
+    setting = urllib.request.getproxies().get(url.scheme)
+    if not setting or (is_loopback(host) and url.scheme == "http"):
+        return None
+    if any(map(urllib.request.proxy_bypass, (host, f"{host}:{url.port}"))):
+        return None
+    with suppress(ValueError):
+        proxy = URL(setting if "://" in setting else f"http://{setting}")
+        if proxy.host and proxy.scheme in ("http", "https"):
+            return proxy
+    raise GatepostError(f"{url.scheme.upper()}_PROXY must name an HTTP proxy, such as http://proxy:3128")
+
+
+def _basic_auth(url: URL) -> dict[str, str]:
+    """As a default header, a URL's password reaches the origin's other paths, and yields to a token."""
+    if url.user is None and url.password is None:
+        return {}
+    pair = unquote_to_bytes(f"{url.raw_user or ''}:{url.raw_password or ''}")
+    return {"authorization": f"Basic {base64.b64encode(pair).decode()}"}
+
+
 def _cause(error: Exception) -> str:
     """Without the URL, which may hold a secret."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "invalid")
         return f"its certificate is not trusted ({why}); name its authority in `ca`"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {error.status}; check HTTPS_PROXY and NO_PROXY"
     if isinstance(error, aiohttp.ClientConnectorError):
         return f"{error.host}:{error.port}: {error.os_error.strerror or type(error.os_error).__name__}"
     return f"no connection within {CONNECT_WITHIN:g} s"
