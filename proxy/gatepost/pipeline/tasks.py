@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gatepost.pipeline.call import Call, Caller
-from gatepost.store.base import Store
+from gatepost.store.base import Store, StoreUnavailable
 from gatepost.wire.codec import Json, canonical, decode, encode
 from gatepost.wire.jsonrpc import member
 
+VERSION = 1
 KEPT_FOR = 7 * 86400.0  # seconds
 
 
@@ -26,12 +27,15 @@ class Tasks:
         task = result if result.get("resultType") == "task" else member(result, "task")
         if isinstance(task.get("taskId"), str):
             key = _key(call.caller, call.upstream, task["taskId"])
-            await self._store.put("tasks", key, encode({"v": 1, "tool": call.name}), KEPT_FOR)
+            await self._store.put("tasks", key, encode({"v": VERSION, "tool": call.name}), KEPT_FOR)
 
     async def find(self, caller: Caller, upstreams: Iterable[str], task_id: Any) -> Task | None:
         for upstream in upstreams:
             if found := await self._store.get("tasks", _key(caller, upstream, task_id)):
-                return Task(upstream, decode(found)["tool"])
+                stored = decode(found)
+                if stored["v"] > VERSION:
+                    raise StoreUnavailable("a newer Gatepost stored this task: upgrade this one")
+                return Task(upstream, stored["tool"])
         return None
 
 
