@@ -6,7 +6,18 @@ import psutil
 import pytest
 
 from gatepost.wire import revisions
-from tests.support.harness import ERAS, LEGACY, MODERN, eventually, refusal, text_of
+from tests.support.harness import (
+    ERAS,
+    LEGACY,
+    MODERN,
+    eventually,
+    refusal,
+    scripted,
+    serve,
+    text_of,
+    upstream,
+    write_config,
+)
 from tests.support.routes import proxied, server
 
 SMALL = {"bounds": {"request": "64KiB", "result": "128KiB", "nesting": 20, "pages": 50}}
@@ -100,12 +111,12 @@ def test_a_thousand_abandoned_sessions_cost_little_and_displace_nobody(tmp_path)
 
 
 def test_idle_sessions_expire_with_their_servers(tmp_path):
+    upstreams = {"one": upstream(scripted())}
     with (
-        server("stdio") as settings,
-        proxied(
-            tmp_path, "http", settings, LEGACY, {"bounds": {"idle_session": "2s"}}, stream=False
-        ) as client,
+        serve(write_config(tmp_path, upstreams=upstreams)) as gateway,
+        gateway.client(stream=False) as client,
     ):
         pid = json.loads(text_of(client.call("about")))["pid"]
+        write_config(tmp_path, upstreams=upstreams, bounds={"idle_session": "1s"})
         eventually(lambda: not psutil.pid_exists(pid))
         assert client.call("echo")["status"] == 404

@@ -33,6 +33,7 @@ def test_lists_are_merged_and_each_request_finds_its_owner(tmp_path, era):
         tmp_path, upstreams={"a": named("a", "--era", "legacy", *extra), "b": named("b", "--era", "modern")}
     )
     with serve(file) as gateway, gateway.client(era) as client, gateway.client(era, "/b") as only_b:
+        eventually(lambda: {"a__echo", "b__echo"} <= client.tools().keys())  # a slow start is left out
         tools = client.tools()
         assert all(re.fullmatch(r"[ab]__[A-Za-z0-9_-]{1,61}", name) for name in tools)
         assert len(tools) == 2 * len(only_b.tools()) + len(AWKWARD)

@@ -85,7 +85,7 @@ def test_a_subscription_outlasts_a_reload_that_restarts_its_server(tmp_path):
     with run("-c", file) as client:
         client.request("resources/subscribe", {"uri": "test://static"})
         write_config(tmp_path, upstreams={"one": upstream(scripted("--log", log))})
-        eventually(lambda: arrived(log, "resources/subscribe"), 20)
+        eventually(lambda: arrived(log, "resources/subscribe"))
         eventually(lambda: client.heard("notifications/prompts/list_changed"))
 
 
@@ -94,7 +94,7 @@ def test_a_session_that_ends_while_its_server_starts_leaves_no_process(tmp_path)
     late = upstream(scripted("--start-after", ready, "--log", log))
     with serve(write_config(tmp_path, upstreams={"late": late, "fine": upstream(scripted())})) as gateway:
         with gateway.client() as client:
-            assert "fine__echo" in client.tools()
+            eventually(lambda: "fine__echo" in client.tools())
         ready.touch()
         ended = 'method="tools/list"', 'upstream="late"'
         eventually(lambda: any(all(map(line.count, ended)) for line in gateway.metrics().splitlines()))
@@ -107,7 +107,7 @@ def test_a_slow_list_joins_the_merged_one_and_stays_in_it(tmp_path):
     with run("-c", write_config(tmp_path, upstreams=upstreams)) as client:
         assert "slow__echo" not in client.tools()
         ready.touch()
-        eventually(lambda: client.heard(CHANGED), 20)
+        eventually(lambda: client.heard(CHANGED))
         ready.unlink()
         client.call("slow__change", announce=False)
         assert {"slow__echo", "fine__echo"} <= client.tools().keys()
@@ -120,7 +120,7 @@ def test_a_question_is_asked_though_the_call_that_it_was_taken_for_has_ended(tmp
     settings = upstream(scripted("--era", "legacy", "--log", log, "--tool", "hurry"))
     with proxied(tmp_path, "stdio", settings, MODERN, answers=ANSWERS) as client:
         assert text_of(client.call("hurry", **ASK)) == "hurried"
-        [answer] = eventually(lambda: arrived(log, None), 20)
+        [answer] = eventually(lambda: arrived(log, None))
         assert answer["result"] == ANSWERS["elicitation/create"]
 
 
@@ -164,7 +164,7 @@ def test_a_listen_hears_from_the_connection_that_its_capabilities_get(tmp_path):
         ready.touch()
         eventually(lambda: client.heard("notifications/subscriptions/acknowledged"))
         client.call("touch", uri=uri)
-        eventually(lambda: client.heard("notifications/resources/updated"), 20)
+        eventually(lambda: client.heard("notifications/resources/updated"))
 
 
 def test_a_call_that_waits_for_a_start_goes_to_the_server_that_a_reload_brings(tmp_path):

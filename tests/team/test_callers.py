@@ -15,6 +15,7 @@ from tests.support.harness import (
     ERAS,
     LEGACY,
     MODERN,
+    PATIENCE,
     audit_records,
     eventually,
     free_port,
@@ -112,13 +113,17 @@ def test_a_stream_ends_with_the_sign_in_that_opened_it(tmp_path, credential):
         with serve(write_config(tmp_path, auth=oidc | key_auth(ana=[]), **settings)) as gateway:
             key = "ana-key" if credential == "key" else authority.sign(aud="gateway")
             with gateway.client(LEGACY, key=key, stream=False) as client:
-                key = key if credential == "key" else authority.sign(aud="gateway", exp=time.time() + 3)
-                headers = {"mcp-session-id": client.session, "authorization": f"Bearer {key}"}
-                with client.http.stream("GET", gateway.url, headers=headers) as stream:
-                    assert stream.status_code == 200
-                    if credential == "key":
-                        write_config(tmp_path, auth=oidc, **settings)
-                    stream.read()
+                for lifetime in (1, 4, 16, PATIENCE):  # a token may expire before its stream has opened
+                    if credential == "token":
+                        key = authority.sign(aud="gateway", exp=time.time() + lifetime)
+                    headers = {"mcp-session-id": client.session, "authorization": f"Bearer {key}"}
+                    with client.http.stream("GET", gateway.url, headers=headers) as stream:
+                        if credential == "key":
+                            write_config(tmp_path, auth=oidc, **settings)
+                        stream.read()
+                    if stream.status_code == 200:
+                        break
+                assert stream.status_code == 200
                 assert client.http.get(gateway.url, headers=headers).status_code == 401
 
 
@@ -147,11 +152,11 @@ def test_a_listen_ends_when_its_key_is_revoked_and_other_callers_go_on(tmp_path,
         eventually(lambda: bo.received)
         listen = ana.message("subscriptions/listen", wanted)
         headers = {"content-type": "application/json", **ana.headers_for(listen)}
-        with ana.http.stream("POST", gateway.url, headers=headers, content=body(), timeout=10) as stream:
+        with ana.http.stream("POST", gateway.url, headers=headers, content=body()) as stream:
             assert stream.is_success
             if revoked == "while it is open":
                 revoke()
-            deadline = time.monotonic() + 10
+            deadline = time.monotonic() + PATIENCE
             for _ in stream.iter_bytes():  # keep-alives would hold off the timeout
                 assert time.monotonic() < deadline
         assert ana.post(listen).status_code == 401

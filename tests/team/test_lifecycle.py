@@ -56,7 +56,7 @@ def test_an_edit_applies_without_dropping_a_call_even_to_a_server_that_it_replac
 def test_a_broken_edit_is_refused_and_sighup_reads_the_file_again(tmp_path):
     config = write_config(tmp_path, upstreams=NOTES, limits=[{"rate": "2/hour"}])
     with serve(config, "--log-format", "json") as gateway, gateway.client() as client:
-        config.write_text("limitz: []\n")
+        write_config(tmp_path, limitz=[])
         gateway.wait_for(r"refused.*gatepost.yaml:1.*limits")
         assert [verdict(client.call("echo")) for _ in range(3)] == ["ok", "ok", "rate_limited"]
         gateway.popen.send_signal(signal.SIGHUP)

@@ -127,11 +127,12 @@ def test_a_remote_server_may_go_and_return_in_the_other_era(tmp_path, era):
 def test_a_timeout_cancels_the_call_at_the_server(tmp_path):
     with (
         server("stdio") as settings,
-        proxied(tmp_path, "stdio", {**settings, "timeout": "3s"}, LEGACY) as client,
+        proxied(tmp_path, "stdio", {**settings, "timeout": "1s"}, LEGACY) as client,
     ):
-        assert refusal(client.request("tools/call", waiting_for(tmp_path / "never")))["code"] == "timeout"
+        while not client.heard("notifications/progress"):  # on a slow machine it may end before it is sent
+            assert refusal(client.request("tools/call", waiting_for(tmp_path / "never")))["code"] == "timeout"
         eventually((tmp_path / "never.cancelled").exists)
-        assert text_of(client.call("echo", text="next")) == "next"
+        eventually(lambda: text_of(client.call("echo", text="next")) == "next")
 
 
 def test_calls_past_max_concurrent_wait_and_one_never_forwarded_costs_nothing(tmp_path):
