@@ -337,6 +337,41 @@ def test_valid_rules_that_resemble_those_load(rules, expected):
     assert embedded(f"package t\n{rules}", {"a": 1}) == [expected]
 
 
+def across_files(first, second):
+    files = {"a.rego": f"package t\n{first}", "b.rego": f"package t\n{second}"}
+    evaluator = Evaluator({}, files | {"lib.rego": "package lib\nf(x) := x + 1"}, {}, coverage=False)
+    return json.loads(evaluator.evaluate("data.t.r", '{"a": 1, "b": 2}'))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("f(a, b) := a if a > 9", "f(b, a) := a if b == 1", "b.rego:2: .*`f` is also defined in a.rego"),
+        ("import input.a as v\nr contains v", "import input.b as v\nr contains v", "b.rego:2: `v` .* a.rego"),
+        ("a := 5", "\nimport input.a\nr := a", "b.rego:3: `a` means something else in a.rego"),
+        ("import input.a\nr := a\na := 5", "", "a.rego:2: `a` means something else in a.rego"),
+        ("import data.lib.f as abs", "r := abs(1)", "a.rego:2: `abs` means something else in b.rego"),
+    ],
+)
+def test_files_that_the_engine_would_confuse_do_not_load(first, second, message):
+    with pytest.raises(ValueError, match=message):
+        across_files(first, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("default f(_) := 2\nr := [f(1), f(5)]", "f(x) := 1 if x == 1"),
+        ("import input.a\nr contains a", "import input.a\nr contains a + 1"),
+        ("import input.a\nr contains a", "r contains a if some a in [2]"),
+        ("import data.t.f\nr contains f(1)", "f(x) := x\nr contains f(2)"),
+        ("import data.lib as json\nr contains json.f(0)", "r contains json.unmarshal(`2`)"),
+    ],
+)
+def test_files_may_share_rules_defaults_and_imports(first, second):
+    assert across_files(first, second) == [1, 2]
+
+
 def test_an_error_names_its_line_after_rewritten_ones():
     policy = "package t\nr := [\n\tinput.s,\n] if "
     policy += "{\n\tnot startswith(\n\t\tinput.s,\n\t\t`é`,\n\t)\n\tcount(input.n)\n}"

@@ -58,10 +58,12 @@ class Module:
         self.package = ("data", *name_of(parsed["ast"]["package"]["refr"]))
         self.rules: list[Node] = parsed["ast"]["rules"]
         self.imports: dict[str, Name] = {}
+        self.import_of: dict[str, Node] = {}
         for imported in parsed["ast"]["imports"]:
             name = name_of(imported["refr"])
             if name[0] in ("data", "input"):
-                self.imports[self.spelling(imported["as"]) if imported.get("as") else name[-1]] = name
+                alias = self.spelling(imported["as"]) if imported.get("as") else name[-1]
+                self.imports[alias], self.import_of[alias] = name, imported
 
     def spelling(self, span: Node) -> str:
         return self.text.encode()[span["start"] : span["end"]].decode()

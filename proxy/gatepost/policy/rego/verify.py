@@ -34,6 +34,8 @@ def verify(modules: list[Module], known: dict[Name, int]) -> None:
     uses: dict[Name, set[Name]] = {}
     places: dict[Name, tuple[Module, Node]] = {}
     starts = {name[:end] for name in known for end in range(1, len(name) + 1)}
+    _check_functions_stay_together(modules)
+    _check_imports(modules, known)
     for module in modules:
         for rule in module.rules:
             name = module.head(rule)[0]
@@ -55,6 +57,40 @@ def verify(modules: list[Module], known: dict[Name, int]) -> None:
         module, fields = places[cycle[0]]
         chain = " -> ".join(name[-1] for name in cycle)
         raise module.error(fields, f"Rego allows no recursion: {chain}") from None
+
+
+def _check_functions_stay_together(modules: list[Module]) -> None:
+    """regorus binds each definition's parameters as if it stood in the file of the first."""
+    homes: dict[Name, str] = {}
+    for module in modules:
+        for rule in module.rules:
+            (kind, fields), (name, parameters) = unpack(rule), module.head(rule)
+            if parameters and kind != "Default" and homes.setdefault(name, module.file) != module.file:
+                raise module.error(
+                    fields,
+                    f"the function `{name[-1]}` is also defined in {homes[name]}, and the embedded engine "
+                    "needs all of it in one file; move this definition there, or rename it",
+                )
+
+
+def _check_imports(modules: list[Module], known: dict[Name, int]) -> None:
+    """To regorus an import holds for its whole package, so its name must mean nothing else there."""
+    imports = [(module, *each) for module in modules for each in module.imports.items()]
+    for other in modules if imports else ():
+        defined = {other.head(rule)[0][len(other.package)] for rule in other.rules}
+        called = {name_of(fields["fcn"]) for kind, fields in nodes(other.rules) if kind == "Call"}
+        for module, alias, target in imports:
+            if module.package != other.package:
+                continue
+            named = alias in other.imports or any(target + x[1:] in known for x in called if x[0] == alias)
+            if (named and other.resolve((alias,)) != target) or (
+                alias in defined and (*other.package, alias) != target
+            ):
+                raise module.error(
+                    module.import_of[alias],
+                    f"`{alias}` means something else in {other.file}, and the embedded engine would "
+                    "confuse the two; import it under another name, with `as`",
+                )
 
 
 def _check_call(module: Module, call: Node, known: dict[Name, int]) -> None:
