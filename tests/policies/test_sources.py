@@ -25,6 +25,11 @@ def test_it_compiles_strictly_beside_the_library(folder):
     assert run("opa", "check", "--strict", *{folder, FOLDERS[0]}) == ""
 
 
+def test_the_examples_can_be_copied_together_and_none_opens_what_another_closes():
+    run("opa", "check", "--strict", POLICIES)
+    assert run("opa", "eval", "-f", "raw", "-d", POLICIES, "data.gatepost.allow").strip() == ""
+
+
 @each_folder
 def test_its_tests_pass_on_opa(folder):
     assert len(json.loads(run("opa", "test", "--format", "json", folder))) >= 2

@@ -1,7 +1,5 @@
-# METADATA
-# description: A person agrees to each call that may destroy. A tool with no annotations counts as one.
+# A person agrees to each call that may destroy. A tool with no annotations counts as one.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 ask contains sprintf("%s may delete or overwrite data", [input.name]) if input.tool.annotations.destructiveHint

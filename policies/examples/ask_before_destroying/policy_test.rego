@@ -1,4 +1,4 @@
-package gatepost_test
+package ask_before_destroying_test
 
 import data.gatepost
 

@@ -1,10 +1,7 @@
-# METADATA
-# description: |
-#   Nothing that looks like a credential goes to any server but the vault. The default denial covers
-#   only the credentials that Gatepost itself holds.
+# Nothing that looks like a credential goes to any server but the vault. The default denial covers
+# only the credentials that Gatepost itself holds.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 deny contains sprintf("the arguments hold a secret (%s); leave it out", [kind]) if {
 	input.upstream != "vault"

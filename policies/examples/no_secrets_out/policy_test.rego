@@ -1,4 +1,4 @@
-package gatepost_test
+package no_secrets_out_test
 
 import data.gatepost
 

@@ -1,7 +1,5 @@
-# METADATA
-# description: |
-#   A caller reaches only the projects of the team in their token. The table is in the config:
-#   `policy: {data: {projects: {payments: [billing, ledger]}}}`.
+# A caller reaches only the projects of the team in their token. The table is in the config:
+# `policy: {data: {projects: {payments: [billing, ledger]}}}`.
 package gatepost
 
 # Written as an allow, so that a missing claim or argument refuses the call.

@@ -1,4 +1,4 @@
-package gatepost_test
+package own_projects_test
 
 import data.gatepost
 

@@ -1,10 +1,7 @@
-# METADATA
-# description: |
-#   Keys and `.env` files stay closed, even through a symlink. It covers every argument that has
-#   a `path` rule, as the filesystem profile gives them.
+# Keys and `.env` files stay closed, even through a symlink. It covers every argument that has
+# a `path` rule, as the filesystem profile gives them.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 deny contains "this file may hold credentials" if {
 	some path in _paths

@@ -1,4 +1,4 @@
-package gatepost_test
+package private_files_test
 
 import data.gatepost
 

@@ -1,5 +1,4 @@
-# METADATA
-# description: Shows and allows only the tools that their server marks read-only, and resources and prompts.
+# Shows and allows only the tools that their server marks read-only, and resources and prompts.
 package gatepost
 
 allow if input.method in {"tools/call", "resources/read", "resources/subscribe", "prompts/get"}

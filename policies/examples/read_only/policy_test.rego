@@ -1,4 +1,4 @@
-package gatepost_test
+package read_only_test
 
 import data.gatepost
 

@@ -1,5 +1,4 @@
-# METADATA
-# description: Readers read, writers also change, and only admins see the tools that destroy.
+# Readers read, writers also change, and only admins see the tools that destroy.
 package gatepost
 
 allow if _is_admin

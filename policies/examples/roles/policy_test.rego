@@ -1,4 +1,4 @@
-package gatepost_test
+package roles_test
 
 import data.gatepost
 

@@ -1,8 +1,6 @@
-# METADATA
-# description: No server may use the client's model, and only the named ones may question its user.
+# No server may use the client's model, and only the named ones may question its user.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 deny contains "servers may not use the client's model" if input.method == "sampling/createMessage"
 

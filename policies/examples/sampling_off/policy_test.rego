@@ -1,4 +1,4 @@
-package gatepost_test
+package sampling_off_test
 
 import data.gatepost
 

@@ -1,7 +1,5 @@
-# METADATA
-# description: |
-#   Anyone reads the sales tables; editors may also change rows, with consent. The config declares
-#   the argument, so that it has facts: `query: {arguments: {sql: {sql: {dialect: postgres}}}}`.
+# Anyone reads the sales tables; editors may also change rows, with consent. The config declares
+# the argument, so that it has facts: `query: {arguments: {sql: {sql: {dialect: postgres}}}}`.
 package gatepost
 
 allow if {

@@ -1,4 +1,4 @@
-package gatepost_test
+package sql_by_role_test
 
 import data.gatepost
 

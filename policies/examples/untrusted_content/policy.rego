@@ -1,10 +1,7 @@
-# METADATA
-# description: |
-#   Text from outside can carry orders. Once a caller has read some, sending needs a person's consent,
-#   and is closed if the caller has also read private data.
+# Text from outside can carry orders. Once a caller has read some, sending needs a person's consent,
+# and is closed if the caller has also read private data.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 label contains "untrusted" if input.upstream == "web"
 

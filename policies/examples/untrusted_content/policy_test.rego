@@ -1,4 +1,4 @@
-package gatepost_test
+package untrusted_content_test
 
 import data.gatepost
 

@@ -1,8 +1,6 @@
-# METADATA
-# description: Tools that change things run only on weekdays, from 9:00 to 18:00 in Berlin.
+# Tools that change things run only on weekdays, from 9:00 to 18:00 in Berlin.
+# This only narrows: use it beside `allow` rules, or with `policy.default: allow`.
 package gatepost
-
-allow := true
 
 deny contains "changes wait for working hours: weekdays, 9:00 to 18:00 in Berlin" if {
 	input.tool.annotations.readOnlyHint == false

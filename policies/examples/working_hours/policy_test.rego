@@ -1,4 +1,4 @@
-package gatepost_test
+package working_hours_test
 
 import data.gatepost
 

@@ -16,10 +16,8 @@ _WIDTH = 100
 _WITH_ARGUMENTS = ("tools/call", "prompts/get")
 
 _HEADER = """\
-# METADATA
-# description: |
-#   Allows what the audit log shows: these callers, these tools, these arguments. Read it before
-#   you use it, since an attack in the log is allowed too.
+# Allows what the audit log shows: these callers, these tools, these arguments. Read it before
+# you use it, since an attack in the log is allowed too.
 package gatepost
 """
 
