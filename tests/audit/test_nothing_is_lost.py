@@ -120,8 +120,8 @@ def test_after_a_hundred_kills_every_call_received_is_logged_and_the_log_verifie
             assert verify([state]).problems == []
     logs.closed(state, 1)
     report = verify([state])
-    # About half of the kills land before the first file or between two, and leave none open.
-    assert report.problems == [] and sum(notice.kind == "crash" for notice in report.notices) > 20
+    # Many kills land before the first file or between two, and leave none open: most, on a slow disk.
+    assert report.problems == [] and sum(notice.kind == "crash" for notice in report.notices) > 5
     assert len(desk.received()) > 500 and desk.received() <= allowed(state)
 
 

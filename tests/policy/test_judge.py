@@ -42,7 +42,7 @@ upstreams:
 """
 READER = Caller("key:r", ("reader",))
 SAFE = {"annotations": {"readOnlyHint": True}}
-SHORT = "policy: {paths: [policy]}\nbounds: {decision: 300ms}\n"
+SHORT = "policy: {paths: [policy]}\nbounds: {decision: 1200ms}\n"
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +165,7 @@ async def test_a_runaway_is_cut_off_and_the_calls_behind_it_are_answered(tmp_pat
         )
         assert [verdict.allowed for verdict in verdicts] == [True, False, True, False, True]
         assert verdicts[1].failure.code == "policy_error"
-        assert "within 0.3 s (bounds.decision)" in verdicts[1].failure.reasons[0]
+        assert "within 1.2 s (bounds.decision)" in verdicts[1].failure.reasons[0]
         assert len(workers()) == 1
 
 

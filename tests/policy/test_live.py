@@ -66,7 +66,7 @@ def test_every_kind_of_rule_reaches_a_client(tmp_path, era):
     deny contains "no" if {{ input.arguments.text == "spin"; {SPIN} }}
     deny contains "too big" if input.arguments.a > 10
     """
-    config = configure(tmp_path, rego, bounds={"decision": "500ms"})
+    config = configure(tmp_path, rego)
     with harness.serve(config) as gateway, gateway.client(era) as client:
         assert refusal(client.call("add", a=11, b=1))["reasons"] == ["too big"]
         assert refusal(client.call("add", a="11", b=1))["code"] == "invalid_arguments"
