@@ -138,6 +138,15 @@ def test_a_store_that_is_down_refuses_calls_and_recovers_by_itself(fleet, valkey
     assert fleet.replicas[0].stderr.count("has stopped working") == 1
 
 
+def test_a_merged_list_fails_with_the_store_rather_than_coming_back_empty(tmp_path, valkey):
+    upstreams = {name: upstream(scripted()) for name in "ab"}
+    config = write_config(tmp_path, store=valkey.url, upstreams=upstreams)
+    with serve(config) as gateway, gateway.client() as client:
+        eventually(lambda: {"a__echo", "b__echo"} <= client.tools().keys())
+        valkey.stop()
+        assert eventually(lambda: refusal(client.request("tools/list")))["code"] == "store_unavailable"
+
+
 def test_an_emptied_store_trusts_nothing_anew(fleet, valkey):
     clients = fleet.clients()
     assert at_once(clients, "echo", 1) == {"ok": 3}

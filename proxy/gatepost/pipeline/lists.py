@@ -14,7 +14,7 @@ from gatepost.pipeline.chain import Step
 from gatepost.pipeline.client import Request
 from gatepost.pipeline.hub import Hub
 from gatepost.pipeline.pages import Page, read_page
-from gatepost.pipeline.refusal import Refusal
+from gatepost.pipeline.refusal import META_KEY, Refusal
 from gatepost.pipeline.relay import Relay
 from gatepost.pipeline.upstream import Link, NotSent, Upstream
 from gatepost.wire.codec import Json
@@ -44,6 +44,11 @@ async def list_merged(hub: Hub, upstreams: Sequence[Upstream], request: Request)
             if listed in (TOOLS, PROMPTS):
                 item = {**item, "name": names.public_name(upstream.name, item["name"])}
             merged.setdefault(item[listed.named_by], item)
+    if not merged:
+        # A client would keep an empty list, and nothing tells it when the store is back.
+        for _, response in answers:
+            if member(member(member(response, "error"), "data"), META_KEY).get("code") == "store_unavailable":
+                return response
     return {"result": {listed.key: list(merged.values())}}
 
 
