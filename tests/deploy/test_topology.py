@@ -205,7 +205,7 @@ def test_sessions_stay_in_place_and_calls_go_on_as_a_replica_dies_returns_and_dr
             stack.replicas[0].popen.kill()
             stack.replicas[0].popen.wait()
         assert set(verdicts) <= {"ok", 502}
-        assert verdicts.count(502) <= 4  # those that it was carrying
+        assert verdicts.count(502) <= 8  # each worker's call, and one more while its port closes
         assert lost.wait(slow).get("status") != 404  # which would invite the client to repeat it
         assert [verdict(client.call("echo", text="hi")) for client in (lost, kept)] == [404, "ok"]
         assert not healthy(stack.replicas[0])
