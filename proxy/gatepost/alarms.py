@@ -6,6 +6,7 @@ A timer of the event loop's own for each call would cost a twentieth of the call
 import asyncio
 import time
 from collections.abc import Callable
+from types import TracebackType
 
 Action = Callable[[], object]
 
@@ -33,3 +34,25 @@ class Alarms:
                 return
             del self._due[action]
             action()
+
+
+class Deadline:
+    """As `asyncio.timeout`, for the length of `alarms`."""
+
+    __slots__ = ("_alarms", "_cancelling", "_task")
+
+    def __init__(self, alarms: Alarms) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self._alarms, self._task, self._cancelling = alarms, task, task.cancelling()
+
+    def __enter__(self) -> None:
+        self._alarms.set(self._expire)
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        expired = not self._alarms.clear(self._expire)
+        if expired and self._task.uncancel() <= self._cancelling and kind is asyncio.CancelledError:
+            raise TimeoutError
+
+    def _expire(self) -> None:
+        self._task.cancel()

@@ -76,6 +76,27 @@ async def test_every_decision_is_that_of_the_bare_engine(tmp_path, monkeypatch, 
         await bare.close()
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("condition", "change"),
+    [
+        ('input.time == "2030-01-01T00:00:00Z"', {"time": "2030-01-01T00:00:00Z"}),
+        ("input.caller.claims.team", {"caller": {"id": "local", "roles": [], "claims": {"team": "a"}}}),
+        ('object.get(input.caller, "claims", 0) != {}', {"caller": {"id": "local", "claims": {"a": 1}}}),
+        ('object.get(input, "time", 0) == "then"', {"time": "then"}),
+        ("input.tool.annotations.title", {"tool": {"annotations": {"title": "A"}}}),
+        ('"jwt" in input.secrets', {"secrets": ["jwt"]}),
+    ],
+)
+async def test_a_decision_is_not_reused_once_anything_that_it_read_has_changed(tmp_path, condition, change):
+    rules = f'allow if input.arguments.n > 0\ndeny contains "no" if {condition}'
+    async with judging(tmp_path, rules) as judge:
+        for n in range(1, inline.WORTH_LOADING + 10):
+            document = judge.inputs.for_call(call(arguments={"n": n}))
+            assert (await judge.decide_input(document)).allowed
+            assert (await judge.decide_input(document | change)).denials == ["no"]
+
+
 @pytest.mark.parametrize(
     ("rule", "brief"),
     [

@@ -56,7 +56,7 @@ class Metrics:
             tool=entry.name if entry and listed else "",
             outcome=call.outcome,
             code=call.refusal.code if call.refusal else None,
-            observed=[refusal.code for refusal in call.observed],
+            observed=[refusal.code for refusal in call.observed] if call.observed else (),
             redactions=call.redactions,
             duration=call.duration,
             overhead=call.duration - call.waited,

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from gatepost.pipeline.call import Caller
@@ -20,8 +20,11 @@ _GONE: Json = {"error": {"code": jsonrpc.INTERNAL_ERROR, "message": "The client 
 
 
 def is_modern(message: Any) -> bool:
-    meta = member(member(message, "params"), "_meta")
-    return revisions.VERSION in meta or revisions.CAPABILITIES in meta
+    try:
+        meta = message["params"].get("_meta")
+    except (LookupError, TypeError, AttributeError):
+        return False
+    return type(meta) is dict and (revisions.VERSION in meta or revisions.CAPABILITIES in meta)
 
 
 class Conversation:
@@ -40,12 +43,15 @@ class Conversation:
         self._backlog_size = 0
         self._greeted = self._initialized = self._gone = False
 
-    async def take(
+    def take(
         self, message: Any, caller: Caller, send: Send, http: Mapping[str, str] | None = None
-    ) -> Json | list[Json] | None:
+    ) -> Awaitable[Json | list[Json] | None]:
         """Handle a message or a batch, and return what answers it. `http` marks a modern HTTP request."""
-        if type(message) is not list:
-            return await self._take_one(message, caller, send, http)
+        if type(message) is list:
+            return self._take_batch(message, caller, send)
+        return self._take_one(message, caller, send, http)
+
+    async def _take_batch(self, message: list[Any], caller: Caller, send: Send) -> Json | list[Json] | None:
         if (
             not self.client
             or self.client.revision != revisions.WITH_BATCHES

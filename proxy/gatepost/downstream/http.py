@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from starlette.middleware.cors import CORSMiddleware
@@ -250,7 +251,8 @@ def _legacy_status(answer: Any) -> int:
 
 
 def _headers(scope: Scope) -> dict[str, str]:
-    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    texts = map(bytes.decode, chain.from_iterable(scope["headers"]), repeat("latin-1"))
+    headers = dict(zip(texts, texts, strict=True))  # a name, then its value
     if len(headers) < len(scope["headers"]):
         names = [name.decode("latin-1") for name, _ in scope["headers"]]
         single = [name for name in names if name.startswith(_SINGLE)]

@@ -4,14 +4,15 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gatepost.background import spawn
 from gatepost.downstream.auth import Authenticator, Unauthorized
 from gatepost.pipeline.call import Caller
 
 
-class SignIn(NamedTuple):
+class SignIn(Struct):
     caller: Caller
     authorization: str | None
     peer: str
@@ -43,9 +44,11 @@ class Leases:
             await self._check(authenticator, sign_in, end)
 
     async def _check(self, authenticator: Authenticator, sign_in: SignIn, end: Callable[[], None]) -> None:
-        caller, authorization, peer, path = sign_in
         with suppress(Unauthorized):
-            if await authenticator.caller(authorization, peer, path) == caller:
+            if (
+                await authenticator.caller(sign_in.authorization, sign_in.peer, sign_in.path)
+                == sign_in.caller
+            ):
                 return
         if end in self._open:
             end()

@@ -1,10 +1,14 @@
-"""One request as the guards see it, whatever its era or transport."""
+"""One request as the guards see it, whatever its era or transport.
+
+What every call makes is a Struct, which is built in C.
+"""
 
 import os
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from gatepost.pipeline.manifest import Entry, Kind
 from gatepost.pipeline.refusal import Refusal
@@ -13,8 +17,7 @@ from gatepost.wire.codec import Json
 Outcome = Literal["ok", "rejected", "error", "cancelled", "input_required"]
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(Struct, frozen=True):
     id: str  # local, anonymous, key:ID or oidc:SUB
     roles: tuple[str, ...] = ()
     claims: Json = field(default_factory=dict)
@@ -24,8 +27,7 @@ LOCAL = Caller("local")
 ANONYMOUS = Caller("anonymous")
 
 
-@dataclass(slots=True)
-class Decision:
+class Decision(Struct):
     """The policy's answer, with the input that replay needs to ask again."""
 
     allowed: bool
@@ -36,8 +38,7 @@ class Decision:
     input: Json
 
 
-@dataclass(slots=True, eq=False)
-class Call:
+class Call(Struct, eq=False):
     """One round of one request."""
 
     method: str
@@ -75,8 +76,7 @@ class Call:
     logged: bool = False  # the request record is written
 
 
-@dataclass(slots=True)
-class Listing:
+class Listing(Struct):
     """One upstream's items on their way to one caller. Guards replace `entries`, never edit one."""
 
     method: str  # tools/list, prompts/list, resources/list or resources/templates/list

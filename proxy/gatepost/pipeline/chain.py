@@ -97,8 +97,8 @@ class Chain:
                 await asyncio.shield(spawn(_undo(call)))
         return call.response
 
-    async def review(self, manifest: Manifest) -> None:
-        await self._each(self._hooks["on_manifest"], manifest)
+    def review(self, manifest: Manifest) -> Awaitable[None]:
+        return self._each(self._hooks["on_manifest"], manifest)
 
     async def filter(self, listing: Listing) -> None:
         await self._each(self._hooks["on_list"], listing)

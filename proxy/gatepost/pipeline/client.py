@@ -1,8 +1,9 @@
 """A client and its requests, as the downstream side hands them to the pipeline."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct, field
 
 from gatepost.pipeline.call import Caller
 from gatepost.wire.codec import Json
@@ -25,8 +26,7 @@ class Session(Protocol):
     async def ask(self, method: str, params: Json, send: Send) -> Json: ...
 
 
-@dataclass(slots=True, eq=False)
-class Client:
+class Client(Struct, eq=False):
     """A legacy session, or what one modern request says of its sender."""
 
     caller: Caller
@@ -47,8 +47,7 @@ class Client:
         return mode is None or mode in declared or (mode == "form" and "url" not in declared)
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     id: Id | None  # None for a notification
     method: str
     params: Json

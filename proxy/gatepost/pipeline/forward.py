@@ -1,9 +1,10 @@
 """Carries one request to its server, once the guards have seen what it names."""
 
-import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 
+from gatepost.alarms import Deadline
 from gatepost.pipeline import names
 from gatepost.pipeline.call import Call
 from gatepost.pipeline.catalog import KINDS
@@ -39,7 +40,8 @@ class Forward(Step):
         self.listed = listed
         self.public = public
         self.relay = Relay(hub.chain, upstream, request.client, request.caller, request.send)
-        self.relay.progress_token = member(request.params, "_meta").get("progressToken")
+        if "_meta" in request.params:
+            self.relay.progress_token = member(request.params, "_meta").get("progressToken")
 
     async def prepare(self, call: Call) -> None:
         self.hub.listener(self.upstream, self.request.client)
@@ -63,9 +65,9 @@ class Forward(Step):
             await self.hub.tasks.note(call, result)
 
     async def exchange(self, call: Call) -> Json:
-        slots = self.upstream.slots if call.judged else None
+        slots, timeout = self.upstream.slots if call.judged else None, self.upstream.timeout
         try:
-            async with asyncio.timeout(self.upstream.timeout):
+            with Deadline(self.hub.alarms(timeout)) if timeout else nullcontext():
                 if slots is None:
                     return await self._deliver(call)
                 queued = slots.locked()
@@ -75,7 +77,7 @@ class Forward(Step):
                     return await self._deliver(call)
         except TimeoutError:
             waited = "answer" if call.forwarded else "have room for this call"
-            reason = f"{call.upstream} did not {waited} within {self.upstream.timeout:g} s"
+            reason = f"{call.upstream} did not {waited} within {timeout:g} s"
             raise Refusal("timeout", reason) from None
 
     def _needs_entry(self, call: Call) -> bool:

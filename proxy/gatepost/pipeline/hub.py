@@ -1,8 +1,11 @@
 """What all of a gateway's endpoints share."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
+from gatepost.alarms import Alarms
 from gatepost.pipeline.chain import Chain
 from gatepost.pipeline.client import Client
 from gatepost.pipeline.parked import Parked
@@ -20,6 +23,7 @@ class Hub:
     upstreams: dict[str, Upstream] = field(default_factory=dict)
     parked: dict[str, tuple[Parked, asyncio.TimerHandle]] = field(default_factory=dict)  # by call id
     linked: dict[tuple[str, str], str] = field(default_factory=dict)  # caller and URI: who linked to it
+    alarms: Callable[[float], Alarms] = field(default_factory=lambda: cache(Alarms))  # by their length
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     def listener(self, upstream: Upstream, client: Client) -> Listener | None:

@@ -10,6 +10,7 @@ from gatepost.pipeline.client import Client
 from gatepost.pipeline.refusal import Refusal
 from gatepost.wire.codec import Json
 from gatepost.wire.jsonrpc import member
+from gatepost.wire.methods import LIST_CHANGES
 
 if TYPE_CHECKING:
     from gatepost.pipeline.catalog import Catalog
@@ -50,7 +51,7 @@ class Link(ABC):
     closed = False  # it takes no new requests
 
     def __init__(self) -> None:
-        self.changes: Counter[str] = Counter()  # how often each `list_changed` has come
+        self.changes = Counter(dict.fromkeys(LIST_CHANGES, 0))  # how often each `list_changed` has come
 
     def declares(self, capability: str) -> bool:
         return capability in member(self.hello, "capabilities")

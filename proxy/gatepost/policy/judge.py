@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gatepost.config.model import Config
@@ -24,7 +23,6 @@ _PLAINLY_ALLOWED = {"allowed": True, "hidden": [], "deny": [], "ask": [], "label
 Pinned = dict[str, dict[str, Json]]  # approved definitions, by upstream and tool
 
 
-@dataclass(slots=True)
 class Verdict(Decision):
     hides: Sequence[str] = ()  # those of the denials that hide the item
     role_hidden: bool = False  # by `roles:`, which applies under `mode: observe` too

@@ -12,8 +12,9 @@ from gatepost.policy.embedded import Embedded
 from gatepost.policy.engine import EngineError, PolicyError, Program
 from gatepost.policy.inline import Inline
 from gatepost.policy.inputs import VARYING
-from gatepost.policy.trimming import read_by, trim, wanted_for
+from gatepost.policy.trimming import Path, read_by, trim, wanted_for
 from gatepost.wire.codec import Json, encode
+from gatepost.wire.jsonrpc import member
 
 MAX_ANSWERS = 512
 MAX_REMEMBERED = 2048  # bytes of a question
@@ -27,8 +28,10 @@ class Memo:
         self._inline = Inline(engine, program)
         read = list(read_by(program.user, program.library))
         self._wanted = wanted_for(read)
-        self._steady_part = wanted_for(path for path in read if not path or path[0] not in VARYING)
-        self._reads_arguments = any(not path or path[0] in VARYING for path in read)
+        # These two differ often, and few policies read them.
+        self._left_out = VARYING if _reads(read, "time") else (*VARYING, "time")
+        self._reads_claims = _reads(read, "caller", "claims")
+        self._reads_arguments = any(_reads(read, key) for key in VARYING)
         texts = program.user.values()
         self._steady = not any(name in text for name in _UNSTEADY for text in texts)
         # `hide` is shown no arguments, but could look into the checks.
@@ -58,9 +61,11 @@ class Memo:
         return f"in the worker: {said}"
 
     def _steady_key(self, document: Json, checked: bool) -> bytes:
-        steady = trim(document, self._steady_part)
-        for key in () if self._steady_part else VARYING:
+        steady = document.copy()
+        for key in self._left_out:
             steady.pop(key, None)
+        if not self._reads_claims and member(steady, "caller").get("claims"):
+            steady["caller"] = {**steady["caller"], "claims": {}}
         if checked:
             steady["derived"] = {**steady["derived"], "checks": []}
         return encode(steady)
@@ -74,3 +79,7 @@ class Memo:
             if len(self._answers) > MAX_ANSWERS:
                 del self._answers[next(iter(self._answers))]
         return answer
+
+
+def _reads(read: list[Path], *part: str) -> bool:
+    return any(path[: len(part)] == part[: len(path)] for path in read)

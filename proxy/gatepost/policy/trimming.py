@@ -1,19 +1,12 @@
 """Cuts an input down to the parts that some rule names."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from gatepost.policy.rego.outline import Reference, references
 from gatepost.wire.codec import Json
 
 Path = tuple[str, ...]  # within the input; empty for all of it
-
-
-class Wanted(NamedTuple):
-    """The keys of an object that are read, and those of them that are read only in part."""
-
-    keys: frozenset[str]
-    parts: list[tuple[str, "Wanted"]]
+Wanted = dict[str, "Wanted"] | None  # the keys of an object that are read, or None if all of it is
 
 
 def read_by(user: dict[str, str], library: dict[str, str]) -> Iterator[Path]:
@@ -27,24 +20,21 @@ def read_by(user: dict[str, str], library: dict[str, str]) -> Iterator[Path]:
                 yield reference.path[1:]
 
 
-def wanted_for(read: Iterable[Path]) -> Wanted | None:
-    """None if the whole value is read."""
+def wanted_for(read: Iterable[Path]) -> Wanted:
     paths = set(read)
     if () in paths:
         return None
-    inner = {key: wanted_for(p[1:] for p in paths if p[0] == key) for key in sorted({p[0] for p in paths})}
-    return Wanted(frozenset(inner), [(key, wanted) for key, wanted in inner.items() if wanted])
+    return {key: wanted_for(p[1:] for p in paths if p[0] == key) for key in sorted({p[0] for p in paths})}
 
 
-def trim(value: Json, wanted: Wanted | None) -> Json:
-    """Always a new object."""
-    kept = value.copy()
-    if wanted:
-        for key in value.keys() - wanted.keys:
-            del kept[key]
-        for key, inner in wanted.parts:
-            if type(kept.get(key)) is dict:
-                kept[key] = trim(kept[key], inner)
+def trim(value: Json, wanted: Wanted) -> Json:
+    if wanted is None:
+        return value
+    kept = {}
+    for key, inner in wanted.items():
+        if key in value:
+            part = value[key]
+            kept[key] = trim(part, inner) if inner and type(part) is dict else part
     return kept
 
 

@@ -8,9 +8,9 @@ from gatepost.redaction.scanner import Scanner
 from gatepost.wire.codec import encode
 
 
-def is_clean(scanner: Scanner, value: Any) -> bool:
+def is_clean(scanner: Scanner, value: Any, encoded: bytes = b"") -> bool:
     """False only means that it has to be walked."""
-    if scanner.may_hold(encode(value)):
+    if scanner.may_hold(encoded or encode(value)):
         return False
     # Encoding would hide quotes, line breaks and the ends of strings from the user's patterns.
     return not scanner.patterns or not scanner.may_hold(to_bytes("\n".join(_strings(value))))

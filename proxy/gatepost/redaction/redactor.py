@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from gatepost.config.model import Config, Redact
 from gatepost.redaction.glance import is_clean
 from gatepost.redaction.held import is_maskable
@@ -16,7 +18,7 @@ from gatepost.wire.codec import encode
 MAX_LATER_SECRETS = 128  # tokens are renewed for as long as a gateway runs; the oldest have expired
 
 
-class Found(NamedTuple):
+class Found(Struct):
     kinds: list[str]
     held: bool  # a secret that Gatepost holds
     marks: bool
@@ -52,9 +54,9 @@ class Redactor:
         return Masking(self.scanners.visible).value(value)
 
     def find(self, value: Any) -> Found:
-        marks = holds_mark(encode(value))
-        scanner = self.scanners.everything
-        if is_clean(scanner, value):
+        encoded, scanner = encode(value), self.scanners.everything
+        marks = holds_mark(encoded)
+        if is_clean(scanner, value, encoded):
             return Found([], False, marks)
         masking = Masking(scanner)
         masking.value(value)

@@ -1,8 +1,9 @@
 """What Gatepost asks of a store. Every operation is atomic across processes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from gatepost.errors import GatepostError
 
@@ -19,8 +20,7 @@ class Window(NamedTuple):
     seconds: float
 
 
-@dataclass(slots=True)
-class Charge:
+class Charge(Struct):
     """A call counted in every window, or in none if one was `exceeded`."""
 
     receipt: Any = None

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from gatepost.pipeline.refusal import Refusal
 from gatepost.pipeline.relay import Relay
@@ -16,8 +17,7 @@ class Rejected(Unavailable):
     """An HTTP status without a JSON-RPC answer. At the handshake it may mean another era or transport."""
 
 
-@dataclass(slots=True, eq=False)
-class Exchange:
+class Exchange(Struct, eq=False):
     """A request that waits for its response."""
 
     id: int

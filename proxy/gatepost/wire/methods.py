@@ -1,6 +1,8 @@
 """The one table of methods: who sends each, in which era, how it is routed and whether it is judged."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 Route = Literal[
     "hello", "ping", "level", "list", "item", "complete", "resource", "subscribe", "unsubscribe",
@@ -8,7 +10,7 @@ Route = Literal[
 ]  # fmt: skip
 
 
-class Method(NamedTuple):
+class Method(Struct, frozen=True):
     route: Route  # "server": only servers send it
     legacy: bool = True
     modern: bool = True
@@ -47,21 +49,22 @@ METHODS = {
 UNKNOWN = Method("unknown", judged=True)
 
 
-class List(NamedTuple):
+class List(Struct, frozen=True, eq=False):
     method: str
     key: str  # of the items in the result
     named_by: str
     capability: str
-
-    @property
-    def changed(self) -> str:
-        return f"notifications/{self.capability}/list_changed"
+    changed: str  # the notification
 
 
-TOOLS = List("tools/list", "tools", "name", "tools")
-PROMPTS = List("prompts/list", "prompts", "name", "prompts")
-TEMPLATES = List("resources/templates/list", "resourceTemplates", "uriTemplate", "resources")
-RESOURCES = List("resources/list", "resources", "uri", "resources")
+def _list(method: str, key: str, named_by: str, capability: str) -> List:
+    return List(method, key, named_by, capability, f"notifications/{capability}/list_changed")
+
+
+TOOLS = _list("tools/list", "tools", "name", "tools")
+PROMPTS = _list("prompts/list", "prompts", "name", "prompts")
+TEMPLATES = _list("resources/templates/list", "resourceTemplates", "uriTemplate", "resources")
+RESOURCES = _list("resources/list", "resources", "uri", "resources")
 LISTS = {each.method: each for each in (TOOLS, PROMPTS, TEMPLATES, RESOURCES)}
 
 # Each list change, and the flag by which a `subscriptions/listen` asks for it.

@@ -67,7 +67,7 @@ class OwnPlaces:
         self._places = tuple(self._one_word(place) + "/" for place in places)
         absent = [folder for folder in default_config_file().parents if not os.path.exists(folder)]
         self._absent = {self._one_word(form) for folder in absent for form in _forms(folder)}
-        self._names = {"gatepost", *(posixpath.basename(place).split(" ")[-1] for place in places)}
+        self._names = {"gatepost", "file:/", *(posixpath.basename(place).split(" ")[-1] for place in places)}
 
         starts = dict.fromkeys(_HOMES, home)
         for name in _FOLDER_VARIABLES:
@@ -129,7 +129,7 @@ class OwnPlaces:
         )
 
     def _may_name(self, text: str) -> bool:
-        return any(name in text for name in self._names) or "file:/" in text
+        return any(map(text.__contains__, self._names))
 
     def _suspects(
         self, command: str, values: list[tuple[str, str]], folders: list[str]

@@ -1,4 +1,4 @@
-"""Cuts from a policy the definitions of `allow`, `deny`, `ask` and `label` that no argument can affect.
+"""Cuts those definitions of `allow`, `deny`, `ask`, `label` and `hide` that no argument can affect.
 
 What such a name says in the whole policy follows from what it says in the rest, and from steady input.
 """
@@ -9,6 +9,7 @@ from itertools import pairwise
 from gatepost.policy.rego.tree import Module, Name, Node, name_of, nodes, unpack
 
 GATHERED = {("data", "gatepost", name) for name in ("allow", "deny", "ask", "label")}
+HIDE = ("data", "gatepost", "hide")
 
 
 def without_steady_rules(modules: list[Module], varying: Collection[str]) -> dict[str, str]:
@@ -17,7 +18,7 @@ def without_steady_rules(modules: list[Module], varying: Collection[str]) -> dic
     readings = [(module, rule, reads(module, rule, defined)) for module in modules for rule in module.rules]
     # A name that another rule reads must stay whole.
     shared = [name for _, _, names in readings for name in names]
-    free = {name for name in GATHERED if not any(overlap(name, other) for other in shared)}
+    free = {name for name in (*GATHERED, HIDE) if not any(overlap(name, other) for other in shared)}
     cut = {
         id(rule)
         for module, rule, names in readings
