@@ -5,7 +5,7 @@ needs:
   hosts: {ask: "the hosts that the agent may read, or \"*\" for any public one"}
 
 tools:
-  # The rule on `url` also covers the server's prompt of this name, which fetches too.
+  # These also cover the server's prompt of this name, which fetches too.
   fetch:
     labels: [untrusted]
     arguments:

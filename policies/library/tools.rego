@@ -50,6 +50,11 @@ findings contains {"label": label} if {
 	some label in entry.labels
 }
 
+# A prompt of a tool's name may do what the tool does, as the fetch server's does.
+findings contains {"label": label} if {
+	some label in data.gatepost_config.tools[input.upstream][input.derived.namesake].labels
+}
+
 findings contains {"deny": reason} if {
 	some label in input.labels
 	some entry in entries

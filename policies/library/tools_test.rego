@@ -36,6 +36,12 @@ test_labels_close_or_ask if {
 
 test_a_tool_gives_its_labels if _kinds({"t": {"labels": ["web"]}}, [], []) == {"label"}
 
+test_a_prompt_gets_only_the_labels_of_its_namesake if {
+	config := {"tools": {"u": {"t": {"labels": ["web"], "hide": true}}}}
+	prompt := {"upstream": "u", "derived": {"namesake": "t"}}
+	tools.findings == {{"label": "web"}} with data.gatepost_config as config with input as prompt
+}
+
 test_an_entry_that_the_engine_lacks_hides if {
 	findings := tools.findings with input as {"upstream": "u", "derived": {"entries": ["t"]}}
 	findings == {{"hide": "the engine lacks the config's rules for this tool"}}

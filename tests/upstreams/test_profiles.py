@@ -112,9 +112,11 @@ async def test_postgres_is_read_only_with_no_tables_named(tmp_path):
         assert not (await decide("query", {"sql": "DELETE FROM anything"})).allowed
 
 
-async def test_the_fetch_prompt_is_held_to_the_same_hosts(tmp_path):
+async def test_the_fetch_prompt_has_the_hosts_and_the_label_of_the_tool(tmp_path):
     async with judging(tmp_path, using("fetch", {"hosts": ["*"]})) as decide:
-        assert (await decide("fetch", {"url": "https://example.com"}, method="prompts/get")).allowed
+        verdict = await decide("fetch", {"url": "https://example.com"}, method="prompts/get")
+        assert (verdict.allowed, verdict.labels) == (True, ["untrusted"])
+        assert (await decide("other", {}, method="prompts/get")).labels == []
         assert not (await decide("fetch", {"url": "http://localhost"}, method="prompts/get")).allowed
 
 

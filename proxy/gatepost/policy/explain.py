@@ -49,6 +49,8 @@ def _parts(config: Config, document: Json) -> Iterator[tuple[str, Json]]:
         yield locate(config, *upstream, "only"), {"unlisted": True}
     for entry in derived.get("entries", ()):
         yield locate(config, *upstream, "tools", entry), {"entries": [entry]}
+    if entry := derived.get("namesake"):
+        yield locate(config, *upstream, "tools", entry), {"namesake": entry}
     for check in derived.get("checks", ()):
         keys = ("tools", check["entry"], "arguments", check["argument"])
         yield locate(config, *upstream, *keys), {"checks": [check]}

@@ -66,8 +66,11 @@ class Inputs:
         """Which of the config's entries are about this tool, and whether `only` leaves it out."""
         upstream = self._upstreams.get(document["upstream"])
         derived: Json = {}
-        if upstream is None or document["method"] != "tools/call":
+        if upstream is None:
             return derived
+        if document["method"] != "tools/call":
+            namesake = upstream.tools.get(document["name"]) if document["method"] == "prompts/get" else None
+            return {"namesake": document["name"]} if namesake and namesake.labels else derived
         ruled = self._beyond_arguments[document["upstream"]]
         if ruled and (entries := _covering(ruled, document["name"])):
             derived["entries"] = entries
