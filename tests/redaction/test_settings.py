@@ -163,6 +163,13 @@ def test_keys_mask_every_value_beneath_them_and_keep_the_shape():
     [
         "PASSWORD={}",
         "a=1&password={}&b=2",
+        "password = {}",
+        "password:{}",
+        '{{"password" => "{}"}}',
+        "['password' => '{}']",
+        "password => {}",
+        'password := "{}"',
+        "password := {}",
         "db:\n  password: {}\n  user: jo",
         "{{'password': '{}', 'a': 1}}",
         'Row: {{"password": "{}"}}',
@@ -171,6 +178,11 @@ def test_keys_mask_every_value_beneath_them_and_keep_the_shape():
 )
 def test_keys_are_found_in_text_that_is_not_json(line):
     assert Redactor(Redact(keys=("password",))).mask([line.format("hunter2")]) == [line.format(KEY)]
+
+
+@pytest.mark.parametrize("line", ["password: =hunter2", "password = >hunter2", "password=>hunter2"])
+def test_a_value_that_begins_like_an_operator_is_masked(line):
+    assert "hunter2" not in Redactor(Redact(keys=("password",))).mask(line)
 
 
 def test_the_allowlist_takes_values_globs_and_kinds():

@@ -137,11 +137,16 @@ def _key_rules(names: str) -> Iterator[Rule]:
     """For `redact.keys` in text that is not JSON: YAML, an .env file, a log line, a Python dict."""
     cue = rf"""{names}(?:[\s"']|\\+[nrt"])*[:=]"""
     name = rf"""(?:^|[^\w.-]|{ESCAPE}){names}\\*["']?[ \t]*"""
+    gives = r"(?:=>|:=|[:=])[ \t]*"
+    to_line_end = r"""(?:[^\r\n,}"]|,[^\s"])*"""
     for value in (
-        r"""[:=][ \t]*"(?P<secret>(?:[^"\\\n]|\\.)+)""",
-        r"""[:=][ \t]*'(?P<secret>(?:[^'\\\n]|\\.)+)""",
-        r"""[:=][ \t]*\\+"(?P<secret>[^"\n]*[^"\\\n])\\+\"""",
-        r"""=[ \t]*(?P<secret>[^\s"'\\=&][^\s&"]*)""",
-        r""":[ \t]*(?P<secret>[^\s"'\\:{\[](?:[^\r\n,}"]|,[^\s"])*)""",
+        rf"""{gives}"(?P<secret>(?:[^"\\\n]|\\.)+)""",
+        rf"""{gives}'(?P<secret>(?:[^'\\\n]|\\.)+)""",
+        rf"""{gives}\\+"(?P<secret>[^"\n]*[^"\\\n])\\+\"""",
+        r"""(?:=>|:=)[ \t]*(?P<secret>[^\s"'\\=&][^\s&"]*)""",
+        r"""=(?P<secret>[^\s"'\\=&>][^\s&"]*)""",
+        r"""=[ \t]+(?P<secret>[^\s"'\\=&][^\s&"]*)""",
+        rf""":(?P<secret>[^\s"'\\:{{\[=]{to_line_end})""",
+        rf""":[ \t]+(?P<secret>[^\s"'\\:{{\[]{to_line_end})""",
     ):
         yield Rule(KEY, cue, name + value)
