@@ -106,3 +106,12 @@ def test_a_profile_may_name_what_this_release_lacks(tmp_path):
         "gatepost.yaml:6: notes has no tool `ad`; did you mean `add`?",
         "gatepost.yaml:7: `read_note` has no argument `pth`; did you mean `path`?",
     ]
+
+
+@pytest.mark.parametrize("key", ["deny_after", "ask_after"])
+def test_a_label_that_nothing_gives_is_named(tmp_path, key):
+    config = WITH_POLICY + "upstreams:\n  web: {tools: {fetch: {labels: [untrusted]}}}\n"
+    config += f"  mail: {{tools: {{send: {{{key}: [untrusted, untrsted]}}}}}}"
+    [found] = warnings(tmp_path, "allow := true", config, {})
+    assert found.endswith(":4: no rule of this config gives the label `untrsted`; did you mean `untrusted`?")
+    assert not warnings(tmp_path, "allow := true\nlabel contains input.upstream", config, {})
