@@ -113,5 +113,5 @@ def test_a_label_that_nothing_gives_is_named(tmp_path, key):
     config = WITH_POLICY + "upstreams:\n  web: {tools: {fetch: {labels: [untrusted]}}}\n"
     config += f"  mail: {{tools: {{send: {{{key}: [untrusted, untrsted]}}}}}}"
     [found] = warnings(tmp_path, "allow := true", config, {})
-    assert found.endswith(":4: no rule of this config gives the label `untrsted`; did you mean `untrusted`?")
+    assert found.endswith(":4: no tool in this file is labelled 'untrsted'. Did you mean 'untrusted'?")
     assert not warnings(tmp_path, "allow := true\nlabel contains input.upstream", config, {})

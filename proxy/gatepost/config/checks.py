@@ -13,6 +13,7 @@ from gatepost.config.values import PLAIN_HTTP, is_header, is_plain_remote
 _GUARD_KEYS = ("profile", "validate", "max_result", "max_concurrent", "isolation", "roots", "only")
 _NOT_A_GLOB = re.compile(r"(^|[_-])\.[*+]|^\^|\$$|[|,]")  # a regex, or several names
 _NOT_A_FIELD = re.compile(r"^\$?\.|^/|[*\[]")  # JSONPath, jq, a JSON pointer or a glob
+_ORIGIN = re.compile(r"[^/]+://[^/]*/?|[^/]*\*[^/]*|null")
 _BETWEEN_SLASHES = re.compile(r"/.+/[gimsu]*")
 
 
@@ -26,7 +27,8 @@ class Fault(NamedTuple):
 
 
 def cross_check(config: Config, root: Node) -> None:
-    for fault in [*_service(config), *_auth(config), *_limits(config), *_upstreams(config), *_labels(config)]:
+    labels = () if config.policy.paths or config.policy.opa else unearned_labels(config)  # Rego may give any
+    for fault in [*_service(config), *_auth(config), *_limits(config), *_upstreams(config), *labels]:
         path = ".".join(key for key in fault.keys if isinstance(key, str))
         error = root.nearest(*fault.keys).error(f"{path}: {fault.message}")
         if fault.fatal:
@@ -45,6 +47,14 @@ def _url(keys: tuple[str, ...], url: str | None, *, plain_fix: str | None) -> It
 def _service(config: Config) -> Iterator[Fault]:
     yield from _url(("policy", "opa"), config.policy.opa, plain_fix=None)
     yield from _redact(config.redact)
+    for index, host in enumerate(config.allowed_hosts):
+        if "/" in host:
+            message = "give the name alone, such as mcp.example.com, with no scheme or path."
+            yield Fault(("allowed_hosts", index), message)
+    for index, origin in enumerate(config.allowed_origins):
+        if not _ORIGIN.fullmatch(origin):
+            message = "give a scheme and a host, such as https://app.example.com, with no path."
+            yield Fault(("allowed_origins", index), message)
     if config.store and not config.store.startswith(("redis://", "rediss://", "unix://")):
         yield Fault(("store",), "expected a URL such as redis://cache:6379/0. For SQLite, remove the key.")
 
@@ -160,9 +170,7 @@ def _argument(rule: ArgumentRule) -> Iterator[Fault]:
         yield Fault(("url", "hosts"), "give host names alone, such as example.com, with no scheme or path.")
 
 
-def _labels(config: Config) -> Iterator[Fault]:
-    if config.policy.paths or config.policy.opa:
-        return  # the policy may give any label
+def unearned_labels(config: Config) -> Iterator[Fault]:
     rules = [
         (name, tool, r) for name, upstream in config.upstreams.items() for tool, r in upstream.tools.items()
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import takewhile
 
+from gatepost.config.checks import unearned_labels
 from gatepost.config.globs import matches
 from gatepost.config.load import locate
 from gatepost.config.model import Config
@@ -35,7 +36,9 @@ def warnings(config: Config, pinned: Pinned) -> list[str]:
     ]
     sources = checks.without_tests(read_sources(config.policy.paths))
     modules = {file: outline(text) for file, text in sources.items()}
-    found += _labels(config, modules.values())
+    gives_labels = any(rule.path[0] == "label" for each in modules.values() for rule in each.rules)
+    if config.policy.paths and not (gives_labels or config.policy.opa):  # with no policy, loading warns
+        found += [f"{locate(config, *map(str, x.keys))}: {x.message}" for x in unearned_labels(config)]
     used = {
         step for each in modules.values() for rule in each.rules for x in rule.references for step in x.path
     }
@@ -77,23 +80,6 @@ def _config(config: Config, name: str, tools: dict[str, Json]) -> Iterator[str]:
             if not any(schemas_at(schema, argument) for schema in schemas):
                 text = f"`{pattern}` has no argument `{argument}`{_guess(argument, _arguments(schemas))}"
                 yield from warn(("tools", pattern, "arguments", argument), text)
-
-
-def _labels(config: Config, modules: Iterable[Outline]) -> Iterator[str]:
-    """A `label` rule in Rego could give any label."""
-    if config.policy.opa or any(rule.path[0] == "label" for module in modules for rule in module.rules):
-        return
-    rules = {
-        ("upstreams", name, "tools", pattern): rule
-        for name, upstream in config.upstreams.items()
-        for pattern, rule in upstream.tools.items()
-    }
-    given = {label for rule in rules.values() for label in rule.labels}
-    for keys, rule in rules.items():
-        for key, labels in ("deny_after", rule.deny_after), ("ask_after", rule.ask_after):
-            for label in sorted(set(labels) - given):
-                place = locate(config, *keys, key)
-                yield f"{place}: no rule of this config gives the label `{label}`{_guess(label, given)}"
 
 
 def _written(config: Config, *keys: str) -> bool:
