@@ -22,7 +22,7 @@ WORTH_LOADING = 100  # questions; a second engine costs memory that a quiet proc
 MAX_INPUT = 2048  # bytes
 MAX_DATA = 32 * 1024
 SLOW = 0.005  # seconds of CPU, after which the worker takes over for a while
-PAUSE = 60.0
+PAUSE = 200  # times as long: a slow policy gets little of the proxy, and a hiccup costs a second
 
 
 class Inline:
@@ -53,8 +53,8 @@ class Inline:
         except BaseException:  # a panic in Rust is no Exception
             return None
         finally:
-            if time.thread_time() - started > SLOW:
-                self._paused_until = time.monotonic() + PAUSE
+            if (spent := time.thread_time() - started) > SLOW:
+                self._paused_until = time.monotonic() + spent * PAUSE
 
     async def _load(self) -> None:
         program = self._program
