@@ -160,6 +160,13 @@ def test_a_traceparent_reaches_the_server_the_log_and_the_console(shared, era, c
     assert shared.get("calls", limit=1)["calls"][0]["trace_id"] == TRACE
 
 
+def test_a_traceparent_header_covers_each_call_of_a_batch(shared):
+    with shared.gateway.client("2025-03-26", "/app", headers={"traceparent": TRACEPARENT}) as agent:
+        agent.send([agent.message("tools/call", {"name": "echo"}) for _ in range(2)])
+        seen = [json.loads(text_of(response))["_meta"] for response in agent.wait("batch")]
+    assert [meta["traceparent"] for meta in seen] == [TRACEPARENT] * 2
+
+
 def test_an_edited_log_stops_verifying(tmp_path):
     with scene(tmp_path, audit={"sync": "always"}) as at:
         report = at.get("audit")

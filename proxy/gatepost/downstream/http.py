@@ -1,6 +1,7 @@
 """The Streamable HTTP endpoint, `/mcp` and `/mcp/NAME`, for both eras. Plain ASGI: it is the hot path."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import nullcontext
 from functools import partial
 from itertools import chain, repeat
@@ -65,18 +66,16 @@ class HttpServer:
         self._bounds = config.bounds
         self._origins = Origins(config)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         try:
             headers = scope["mcp"] = _headers(scope)
             origin = headers.get("origin")
             if objection := self._origins.objection(headers.get("host", ""), origin, scope["server"][0]):
                 raise HttpError(403, objection)
         except HttpError as error:
-            await respond(send, error.status, error.body)
-            return
-        await (self._for_browsers if origin and self._origins.is_listed(origin) else self._serve)(
-            scope, receive, send
-        )
+            return respond(send, error.status, error.body)
+        serve = self._for_browsers if origin and self._origins.is_listed(origin) else self._serve
+        return serve(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, headers = scope["path"], scope["mcp"]
@@ -274,7 +273,7 @@ async def _read(receive: Receive, limit: int) -> tuple[bytes, bool]:
 
 
 def _add_trace(message: Any, headers: dict[str, str]) -> None:
-    if _is_request(message):
-        params = message.setdefault("params", {})
+    for request in filter(_is_request, message if type(message) is list else [message]):
+        params = request.setdefault("params", {})
         if type(params) is dict and "traceparent" not in member(params, "_meta"):
             params["_meta"] = {**member(params, "_meta"), **mirrored.trace(headers)}
