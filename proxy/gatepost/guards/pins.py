@@ -28,6 +28,7 @@ REFUSALS: dict[Reason, tuple[Code, str]] = {
 class PinsGuard(Guard):
     failure = "pin_pending"
     advisory = True
+    costly = True
     judged_only = False  # completions
 
     def __init__(self, config: Config, book: PinBook) -> None:

@@ -22,6 +22,7 @@ class VisibilityGuard(Guard):
     """Also makes the call's one decision, which PolicyGuard enforces after pins and schema."""
 
     advisory = True
+    costly = True
     judged_only = False  # completions
 
     def __init__(self, judge: Judge) -> None:

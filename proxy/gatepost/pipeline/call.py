@@ -58,6 +58,7 @@ class Call(Struct, eq=False):
     # Set by the pipeline.
     kind: Kind | None = None  # of `entry`
     entry: Entry | None = None  # the tool or prompt, or the template that a URI falls under
+    in_convoy: bool = False  # it yields before each costly step, so that the others catch up
     forwarded: bool = False
     response: Json | None = None  # holds "result" or "error"; result hooks edit or replace it
     result_len: int = 0  # bytes, as the server sent it

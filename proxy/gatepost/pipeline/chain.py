@@ -10,6 +10,7 @@ from gatepost.config.model import Config
 from gatepost.errors import GatepostError
 from gatepost.logs import log
 from gatepost.pipeline.call import Call, Listing, Outcome
+from gatepost.pipeline.convoy import Convoys, keep_pace
 from gatepost.pipeline.guard import Guard, Question
 from gatepost.pipeline.manifest import Manifest
 from gatepost.pipeline.refusal import Refusal
@@ -52,6 +53,7 @@ class Chain:
         self.config = config
         self.observing = False
         self.generation = 0
+        self._convoys = Convoys()
         self._hooks: dict[str, list[tuple[Guard, Any]]] = {}
 
     def install(self, config: Config, guards: Sequence[Guard]) -> None:
@@ -66,6 +68,8 @@ class Chain:
 
     async def run(self, call: Call, step: Step) -> Json:
         try:
+            if call.judged and not call.from_server and (departure := self._convoys.enter(call)):
+                call.in_convoy = await departure
             # Before the name is looked up, so that this refusal cannot tell a hidden tool from an absent one.
             if call.judged and not call.from_server and has_lone_surrogate([call.name, call.arguments]):
                 raise Refusal("invalid_arguments", "the arguments hold half of a UTF-16 surrogate pair")
@@ -76,11 +80,15 @@ class Chain:
             except Question as question:
                 await step.ask_user(call, question.message)
             else:
+                if call.in_convoy:
+                    await keep_pace()
                 await step.send(call)
                 if not call.from_server:
                     if admitting is not self._hooks:  # a reload may have dropped this upstream's rules
                         await self._each(admitting["on_result"], call)
                     await self._each(self._hooks["on_result"], call)
+                if call.in_convoy:
+                    await keep_pace()
                 await step.finish(call)
             assert call.response is not None
             call.outcome = _outcome(call.response)
@@ -92,9 +100,12 @@ class Chain:
             call.outcome = "error" if call.refusal.code in _FAULTS else "rejected"
         finally:
             call.duration = time.perf_counter() - call.started
+            self._convoys.leave(call)
             self._end(call)
             if call.undo and not call.forwarded:
                 await asyncio.shield(spawn(_undo(call)))
+        if call.in_convoy:
+            await keep_pace()
         return call.response
 
     def review(self, manifest: Manifest) -> Awaitable[None]:
@@ -126,6 +137,8 @@ class Chain:
         judged = call.judged
         for guard, hook in self._hooks["on_request"]:
             if judged or not guard.judged_only:
+                if call.in_convoy and guard.costly:
+                    await keep_pace()
                 try:
                     await hook(call)
                 except Question:

@@ -21,6 +21,7 @@ class Question(Exception):
 class Guard:
     failure: Code = "policy_error"  # the refusal that an unexpected exception becomes
     advisory = False  # under `mode: observe` its refusals are only recorded
+    costly = False  # the calls of a convoy enter its `on_request` together
     judged_only = True  # `on_request` skips lists, pings, completions and tasks
 
     async def on_manifest(self, manifest: Manifest) -> None:

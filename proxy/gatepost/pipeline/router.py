@@ -121,21 +121,16 @@ class Router:
             request.client.log_level = request.params["level"]  # links pass it on with the next request
         return response
 
-    async def _item(self, request: Request, upstreams: list[Upstream]) -> Json:
+    def _item(self, request: Request, upstreams: list[Upstream]) -> Awaitable[Json]:
         name, arguments = _text(request.params, "name"), request.params.get("arguments")
         listed = TOOLS if request.method == "tools/call" else PROMPTS
         upstream, public = self._named(name, upstreams)
         if upstream is None:
-            return await self.refuse(request.method, request.caller, unknown(), name)
+            return self.refuse(request.method, request.caller, unknown(), name)
         if arguments is not None and type(arguments) is not dict:
             refusal = Refusal("invalid_arguments", "params.arguments must be an object")
-            return await self.refuse(request.method, request.caller, refusal, name)
-        response = await self._judge(
-            upstream, listed, public, names.own_name(name) if public else name, request
-        )
-        if public:
-            owners.note_links(self.hub, request, upstream.name, response)
-        return response
+            return self.refuse(request.method, request.caller, refusal, name)
+        return self._judge(upstream, listed, public, names.own_name(name) if public else name, request)
 
     async def _resource(self, request: Request, upstreams: list[Upstream]) -> Json:
         uri = _text(request.params, "uri")
@@ -233,9 +228,11 @@ class Router:
     ) -> Json:
         one_round = partial(self._round, upstream, listed, public, name)
         response = await one_round(request, True)
-        if request.client.modern or "resultType" not in response.get("result", ()):
-            return response
-        return await drive(request, response, one_round)
+        if not request.client.modern and "resultType" in response.get("result", ()):
+            response = await drive(request, response, one_round)
+        if public:
+            owners.note_links(self.hub, request, upstream.name, response)
+        return response
 
     async def _round(
         self,

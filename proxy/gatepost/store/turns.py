@@ -23,6 +23,7 @@ class Turn:
         self._charge_each = charge_each
         self._refund = refund
         self._begun = self._charged = False
+        self._crowded = False  # the last charges came together, so the next probably will
         self._read: dict[tuple[str, str], tuple[Any, bytes | None]] = {}
         self._waiting: list[tuple[Windows, asyncio.Future[Charge]]] = []
 
@@ -40,7 +41,7 @@ class Turn:
 
     async def charge(self, windows: Windows) -> Charge:
         self._begin()
-        if not self._charged:
+        if not (self._charged or self._crowded):
             self._charged = True
             return (await self._charge_each([windows]))[0]
         answer: asyncio.Future[Charge] = asyncio.get_running_loop().create_future()
@@ -61,6 +62,7 @@ class Turn:
         self._begun = self._charged = False
         self._read.clear()
         if self._waiting:
+            self._crowded = len(self._waiting) > 1
             spawn(self._charge_together(self._waiting))
             self._waiting = []
 
