@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
 
 import proxies
 import uvloop
@@ -21,7 +22,10 @@ TURN = 0.5  # seconds
 WARM_UP_CALLS, WARM_UP_SECONDS = 8000, 12
 CONNECTIONS = 16
 MEGABYTE = 1_000_000
-NEWER_NODE = "supergateway, Node 24"
+GATEPOSTS: dict[str, Launch] = {
+    "Gatepost": proxies.gatepost,
+    "Gatepost in .venv": partial(proxies.gatepost, python=Path(sys.executable)),
+}
 
 Figures = dict[str, float]
 
@@ -85,15 +89,14 @@ async def interleaved(
 
 def table(title: str, names: list[str], rows: list[tuple[str, dict[str, float], float, str]]) -> None:
     """A row's target is a ratio to the best peer: the lowest, or where it says "at least", the highest."""
-    peers = {"Ratio to the best": names[1:]}
-    if NEWER_NODE in names:
-        peers["Without Node 24"] = [name for name in names[1:] if name != NEWER_NODE]
-    headings = [title, *names, *peers, "Target"]
+    ours = [name for name in names if name.startswith("Gatepost")]
+    peers = [name for name in names if name not in ours]
+    headings = [title, *names, *(name.replace("Gatepost", "Ratio") for name in ours), "Target"]
     print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for label, values, scale, target in rows:
         best = max if "least" in target else min
         cells = [f"{values[name] * scale:,.{0 if values[name] * scale >= 100 else 1}f}" for name in names]
-        cells += [f"{values[names[0]] / best(values[name] for name in each):.2f}" for each in peers.values()]
+        cells += [f"{values[name] / best(values[peer] for peer in peers):.2f}" for name in ours]
         print(f"| {label} | {' | '.join(cells)} | {target} |", flush=True)
 
 
@@ -107,9 +110,9 @@ async def http_to_stdio() -> None:
         return {**many, "latency": one["latency"], "large": large["cpu"]}
 
     launches: dict[str, Launch] = {
-        "Gatepost": proxies.gatepost,
+        **GATEPOSTS,
+        "supergateway, Node 24": partial(proxies.supergateway, node=24),
         "supergateway, Node 20": partial(proxies.supergateway, node=20),
-        NEWER_NODE: partial(proxies.supergateway, node=24),
         "mcp-proxy": proxies.mcp_proxy,
         "FastMCP": proxies.fastmcp,
     }
@@ -130,7 +133,7 @@ async def http_to_stdio() -> None:
 
 
 async def beside_fastmcp() -> None:
-    launches: dict[str, Launch] = {"Gatepost": proxies.gatepost, "FastMCP": proxies.fastmcp}
+    launches: dict[str, Launch] = {**GATEPOSTS, "FastMCP": proxies.fastmcp}
     piped = await interleaved(launches, lambda proxy: turn(proxy, 1), proxies.ECHO, stdio=True)
     async with running(proxies.direct) as server:
         url = f"http://127.0.0.1:{server.port}/mcp"

@@ -21,6 +21,7 @@ from clients import Client, Http, Pipe
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".tools" / "peers"
+PYTHON = PEERS / "gatepost/bin/python"  # the same build as the peers have
 ECHO = [sys.executable, "-S", str(HERE / "echo.py")]
 QUIET = {"FASTMCP_CHECK_FOR_UPDATES": "off", "NO_UPDATE_NOTIFIER": "1", "DO_NOT_TRACK": "1"}
 
@@ -33,7 +34,9 @@ def key(number: int = 0) -> str:
     return f"key-of-caller-{number}"
 
 
-def gatepost(server: Server, port: int | None, folder: Path, callers: int = 1, **more: Any) -> list[Any]:
+def gatepost(
+    server: Server, port: int | None, folder: Path, callers: int = 1, python: Path = PYTHON, **more: Any
+) -> list[Any]:
     """Every guard is on."""
     digests = (hashlib.sha256(key(n).encode()).hexdigest() for n in range(callers))
     reach = {"url": server} if isinstance(server, str) else {"command": server[0], "args": server[1:]}
@@ -50,7 +53,7 @@ def gatepost(server: Server, port: int | None, folder: Path, callers: int = 1, *
     }
     (folder / "gatepost.yaml").write_text(json.dumps(config))
     how = ["serve", "--listen", port, "--admin-listen", 0] if port else ["run"]
-    return [sys.executable, "-m", "gatepost", *how, "-c", folder / "gatepost.yaml"]
+    return [python, "-m", "gatepost", *how, "-c", folder / "gatepost.yaml"]
 
 
 def supergateway(server: Server, port: int | None, folder: Path, node: int = 24) -> list[Any]:
