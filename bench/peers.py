@@ -132,6 +132,14 @@ async def http_to_stdio() -> None:
     print(f"\nDirect, over HTTP: {bare['rate']:,.0f} calls a second, {bare['latency'] * 1e6:.0f} µs a call.")
 
 
+async def memory_of_each(launch: Launch, count: int = 10) -> float:
+    async with AsyncExitStack() as stack:
+        started = [await stack.enter_async_context(running(launch, stdio=True)) for _ in range(count)]
+        for proxy in started:
+            await calls([proxy.client], 10, most=200)
+        return statistics.mean(proxy.megabytes() for proxy in started)
+
+
 async def beside_fastmcp() -> None:
     launches: dict[str, Launch] = {**GATEPOSTS, "FastMCP": proxies.fastmcp}
     piped = await interleaved(launches, lambda proxy: turn(proxy, 1), proxies.ECHO, stdio=True)
@@ -147,6 +155,7 @@ async def beside_fastmcp() -> None:
                 starts[name].append(time.perf_counter() - begun)
                 await calls([proxy.client], 1, most=200)
                 memory[name].append(proxy.megabytes())
+    together = {name: await memory_of_each(launch) for name, launch in launches.items()}
     added = {name: statistics.median(starts[name]) - statistics.median(starts["direct"]) for name in launches}
     rows = [
         (
@@ -168,6 +177,7 @@ async def beside_fastmcp() -> None:
             1,
             "at most 85 MB",
         ),
+        ("The same, for each of ten at once, MB", together, 1, ""),
     ]
     table("Other paths", list(launches), rows)
 
