@@ -85,6 +85,19 @@ async def test_a_urls_password_reaches_the_whole_origin_and_yields_to_a_header(r
         assert await (await remote.request("POST", {}, b"{}")).text() == sent
 
 
+async def test_a_urls_password_is_not_shown_to_the_proxy(reach):
+    seen = []
+
+    async def proxy(request):
+        seen.append({name.lower() for name in request.headers if "auth" in name.lower()})
+        return web.Response(status=407)
+
+    async with reach(proxy, "https://ana:secret@AT/mcp", HTTPS_PROXY="http://AT") as remote:
+        with pytest.raises(NotSent):
+            await remote.request("POST", {}, b"{}")
+    assert seen == [set()]
+
+
 async def test_a_long_header_does_not_cost_the_response(reach):
     async def handler(request):
         return web.Response(text="fine", headers={"content-security-policy": "x" * 20_000})

@@ -37,6 +37,7 @@ class Remote:
         self.url = given.with_user(None)
         self.limit = limit
         self._credentials = credentials
+        self._password = _basic_auth(given)  # aiohttp would show a default header to the proxy
         proxy = _proxy_for(self.url)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -47,7 +48,7 @@ class Remote:
             proxy=proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_WITHIN),
-            headers={"user-agent": f"gatepost/{__version__}", **_basic_auth(given)},
+            headers={"user-agent": f"gatepost/{__version__}"},
             max_line_size=MAX_HEADER,
             max_field_size=MAX_HEADER,
         )
@@ -104,6 +105,8 @@ class Remote:
         self, method: str, url: URL | None, headers: dict[str, str], body: bytes | None
     ) -> Response:
         target = url or self.url
+        if self._password and "authorization" not in map(str.lower, headers):
+            headers = headers | self._password
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._session.request(
                 method, target, headers=headers, data=body, allow_redirects=False
@@ -142,7 +145,7 @@ def _proxy_for(url: URL) -> URL | None:
 
 
 def _basic_auth(url: URL) -> dict[str, str]:
-    """As a default header, a URL's password reaches the origin's other paths, and yields to a token."""
+    """As a header, a URL's password also reaches the origin's other paths."""
     if url.user is None and url.password is None:
         return {}
     pair = unquote_to_bytes(f"{url.raw_user or ''}:{url.raw_password or ''}")
