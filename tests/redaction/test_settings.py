@@ -180,9 +180,11 @@ def test_keys_are_found_in_text_that_is_not_json(line):
     assert Redactor(Redact(keys=("password",))).mask([line.format("hunter2")]) == [line.format(KEY)]
 
 
-@pytest.mark.parametrize("line", ["password: =hunter2", "password = >hunter2", "password=>hunter2"])
-def test_a_value_that_begins_like_an_operator_is_masked(line):
-    assert "hunter2" not in Redactor(Redact(keys=("password",))).mask(line)
+@pytest.mark.parametrize(
+    "start", [": =", " = >", "=>", "=>=", "=>\\", ":==", ":=&", ":=\\", ":=a&", " := two words "]
+)
+def test_a_value_that_begins_like_an_operator_is_masked(start):
+    assert "hunter2" not in Redactor(Redact(keys=("password",))).mask(f"password{start}hunter2")
 
 
 def test_the_allowlist_takes_values_globs_and_kinds():

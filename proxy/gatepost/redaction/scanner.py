@@ -139,11 +139,13 @@ def _key_rules(names: str) -> Iterator[Rule]:
     name = rf"""(?:^|[^\w.-]|{ESCAPE}){names}\\*["']?[ \t]*"""
     gives = r"(?:=>|:=|[:=])[ \t]*"
     to_line_end = r"""(?:[^\r\n,}"]|,[^\s"])*"""
+    unquoted = r"""(?:[^\s"'\\]|\\+[^\r\n"\\])"""
     for value in (
         rf"""{gives}"(?P<secret>(?:[^"\\\n]|\\.)+)""",
         rf"""{gives}'(?P<secret>(?:[^'\\\n]|\\.)+)""",
         rf"""{gives}\\+"(?P<secret>[^"\n]*[^"\\\n])\\+\"""",
-        r"""(?:=>|:=)[ \t]*(?P<secret>[^\s"'\\=&][^\s&"]*)""",
+        rf"""(?:=>|:=)[ \t]*(?P<secret>{unquoted}[^\s&"]*)""",
+        rf""":=[ \t]*(?P<secret>{unquoted}{to_line_end})""",
         r"""=(?P<secret>[^\s"'\\=&>][^\s&"]*)""",
         r"""=[ \t]+(?P<secret>[^\s"'\\=&][^\s&"]*)""",
         rf""":(?P<secret>[^\s"'\\:{{\[=]{to_line_end})""",
