@@ -19,7 +19,7 @@ from gatepost.config.model import Config, Upstream
 from gatepost.errors import GatepostError
 from gatepost.guards.approval import ApprovalGuard
 from gatepost.guards.audit import AuditGuard
-from gatepost.guards.labels import LabelKeeper, LabelLookup
+from gatepost.guards.labels import LabelKeeper, LabelLookup, LabelRecheck
 from gatepost.guards.limits import LimitsGuard
 from gatepost.guards.metrics import MetricsGuard
 from gatepost.guards.pins import PinsGuard
@@ -96,16 +96,19 @@ class Gateway:
             logs.log.warning("mode: observe. Pins, schemas, policy and limits refuse nothing; they only log.")
 
     def _guards(self, config: Config, judge: Judge) -> list[Guard]:
+        visibility, policy = VisibilityGuard(judge), PolicyGuard(judge)
+        keeper = LabelKeeper(config, self.store)
         return [
             MetricsGuard(self.metrics.observe),
             LabelLookup(self.store),
-            VisibilityGuard(judge),
+            visibility,
             PinsGuard(config, self.pins),
             SchemaGuard(config),
-            PolicyGuard(judge),
+            policy,
             LimitsGuard(config, self.store),
+            LabelRecheck(self.store, keeper, visibility, policy),  # after a plain call's last wait
             ApprovalGuard(config, self.approvals, self.redactors),
-            LabelKeeper(config, self.store),
+            keeper,
             RedactionGuard(config, self.redactors, self.metrics.redacted),
             SizeGuard(config),
             AuditGuard(config, self.audit, self.redactors),

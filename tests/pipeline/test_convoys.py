@@ -121,3 +121,19 @@ def test_each_call_of_a_burst_gets_its_own_verdict(tmp_path, front):
     assert codes.count(None) == len(arrived(log, "tools/call")) == 40
     for event in ("request", "response"):
         assert Counter(each["code"] for each in audit_records() if each["event"] == event) == Counter(codes)
+
+
+@pytest.mark.parametrize("limits", [[], [{"rate": "100/hour"}]])
+@pytest.mark.parametrize(
+    ("rule", "code"), [("deny_after", "policy_denied"), ("ask_after", "approval_required")]
+)
+def test_a_label_that_one_call_of_a_burst_earns_stops_the_rest(tmp_path, limits, rule, code):
+    log = tmp_path / "log"
+    settings = upstream(scripted("--log", log), tools={"echo": {"labels": ["used"], rule: ["used"]}})
+    with proxied(tmp_path, "stdio", settings, revisions.WITH_BATCHES, {"limits": limits}) as client:
+        client.tools()
+        call = {"name": "echo", "arguments": {"text": "x"}}
+        client.send([client.message("tools/call", call) for _ in range(8)])
+        answers = client.wait("batch")
+    assert Counter(refusal(answer) and refusal(answer)["code"] for answer in answers) == {None: 1, code: 7}
+    assert len(arrived(log, "tools/call")) == 1
