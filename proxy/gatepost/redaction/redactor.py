@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from msgspec import Struct
-
 from gatepost.config.model import Config, Redact
 from gatepost.redaction.glance import is_clean
 from gatepost.redaction.held import is_maskable
@@ -18,7 +16,7 @@ from gatepost.wire.codec import encode
 MAX_LATER_SECRETS = 128  # tokens are renewed for as long as a gateway runs; the oldest have expired
 
 
-class Found(Struct):
+class Found(NamedTuple):
     kinds: list[str]
     held: bool  # a secret that Gatepost holds
     marks: bool
