@@ -137,3 +137,38 @@ def test_a_label_that_one_call_of_a_burst_earns_stops_the_rest(tmp_path, limits,
         answers = client.wait("batch")
     assert Counter(refusal(answer) and refusal(answer)["code"] for answer in answers) == {None: 1, code: 7}
     assert len(arrived(log, "tools/call")) == 1
+
+
+class Preparing(Sending):
+    def __init__(self):
+        self.prepared = []
+
+    async def prepare(self, call):
+        self.prepared.append(call)
+
+
+@pytest.mark.anyio
+async def test_once_a_convoy_has_departed_each_of_its_calls_has_asked_for_its_server(monkeypatch):
+    monkeypatch.setattr("gatepost.pipeline.convoy.CLOSE_BEHIND", 600)
+    chain, step = Chain(load_config(None)), Preparing()
+    chain.install(chain.config, [])
+    calls = [Call("tools/call", {}, LOCAL, "u", "t") for _ in range(6)]
+    tasks = [asyncio.create_task(chain.run(call, step)) for call in calls]
+    await asyncio.sleep(0)
+    assert step.prepared != calls
+    await chain.convoys.departed()
+    assert step.prepared == calls
+    await asyncio.gather(*tasks)
+
+
+@pytest.mark.anyio
+async def test_a_later_round_finds_its_call_before_a_cancellation_can_come(monkeypatch):
+    """Else the call that is parked at the server would never hear of the cancellation."""
+    monkeypatch.setattr("gatepost.pipeline.convoy.CLOSE_BEHIND", 600)
+    chain, step = Chain(load_config(None)), Preparing()
+    chain.install(chain.config, [])
+    calls = [Call("tools/call", {"requestState": "s"}, LOCAL, "u", "t") for _ in range(6)]
+    tasks = [asyncio.create_task(chain.run(call, step)) for call in calls]
+    await asyncio.sleep(0)
+    assert step.prepared == calls
+    await asyncio.gather(*tasks)

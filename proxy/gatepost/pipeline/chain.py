@@ -53,7 +53,7 @@ class Chain:
         self.config = config
         self.observing = False
         self.generation = 0
-        self._convoys = Convoys()
+        self.convoys = Convoys()
         self._hooks: dict[str, list[tuple[Guard, Any]]] = {}
 
     def install(self, config: Config, guards: Sequence[Guard]) -> None:
@@ -68,7 +68,7 @@ class Chain:
 
     async def run(self, call: Call, step: Step) -> Json:
         try:
-            if call.judged and not call.from_server and (departure := self._convoys.enter(call)):
+            if call.judged and not call.from_server and (departure := self.convoys.enter(call)):
                 call.in_convoy = await departure
             # Before the name is looked up, so that this refusal cannot tell a hidden tool from an absent one.
             if call.judged and not call.from_server and has_lone_surrogate([call.name, call.arguments]):
@@ -100,7 +100,7 @@ class Chain:
             call.outcome = "error" if call.refusal.code in _FAULTS else "rejected"
         finally:
             call.duration = time.perf_counter() - call.started
-            self._convoys.leave(call)
+            self.convoys.leave(call)
             self._end(call)
             if call.undo and not call.forwarded:
                 await asyncio.shield(spawn(_undo(call)))

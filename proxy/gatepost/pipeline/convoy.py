@@ -28,6 +28,8 @@ class Convoys:
 
     def enter(self, call: Call) -> asyncio.Future[bool] | None:
         """What to wait for, if anything. It ends with whether enough calls came to keep together."""
+        if "requestState" in call.params:  # cancelled while it waited here, it would leave its call open
+            return None
         ahead = next(reversed(self._under_way)) if len(self._under_way) >= FEWEST - 1 else None
         self._under_way[call] = None
         if not self._waiting:
@@ -39,6 +41,10 @@ class Convoys:
 
     def leave(self, call: Call) -> None:
         self._under_way.pop(call, None)
+
+    async def departed(self) -> None:
+        if self._waiting:
+            await asyncio.wait(self._waiting)
 
     def _look(self, counted: int, quiet: int) -> None:
         waiting = self._waiting
