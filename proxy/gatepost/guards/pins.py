@@ -80,7 +80,7 @@ class PinsGuard(Guard):
             rule = (manifest.upstream, tool)
             if tool not in manifest.by_name and not glob.has_magic(tool) and rule not in self._misspelt:
                 self._misspelt.add(rule)
-                log.warning("%s lists no tool %s, so the config's rules for that name do nothing", *rule)
+                log.warning("%s lists no tool %s, so the config's rules for that name guard no tool", *rule)
 
     def _apply(self, manifest: Manifest, verdict: Verdict) -> None:
         entry, pin = verdict.entry, verdict.pin
