@@ -20,11 +20,8 @@ _GONE: Json = {"error": {"code": jsonrpc.INTERNAL_ERROR, "message": "The client 
 
 
 def is_modern(message: Any) -> bool:
-    try:
-        meta = message["params"].get("_meta")
-    except (LookupError, TypeError, AttributeError):
-        return False
-    return type(meta) is dict and (revisions.VERSION in meta or revisions.CAPABILITIES in meta)
+    meta = member(member(message, "params"), "_meta")
+    return revisions.VERSION in meta or revisions.CAPABILITIES in meta
 
 
 class Conversation:

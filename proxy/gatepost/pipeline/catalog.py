@@ -64,8 +64,7 @@ class Catalog:
     async def manifest(self, listed: List, client: Client, max_age: float = math.inf) -> Manifest:
         """The list as it is now, reviewed. Raises Refusal."""
         snapshot = self._recent(listed, max_age) or await self._read_once(listed, client)
-        if listed in KINDS:
-            await self._chain.review(snapshot.manifest)
+        await self._review(listed, snapshot.manifest)
         return snapshot.manifest
 
     async def templates(self, client: Client) -> Manifest | None:

@@ -68,11 +68,12 @@ class Chain:
 
     async def run(self, call: Call, step: Step) -> Json:
         try:
-            if call.judged and not call.from_server and (departure := self.convoys.enter(call)):
-                call.in_convoy = await departure
-            # Before the name is looked up, so that this refusal cannot tell a hidden tool from an absent one.
-            if call.judged and not call.from_server and has_lone_surrogate([call.name, call.arguments]):
-                raise Refusal("invalid_arguments", "the arguments hold half of a UTF-16 surrogate pair")
+            if call.judged and not call.from_server:
+                if departure := self.convoys.enter(call):
+                    call.in_convoy = await departure
+                # Before the name is looked up, so that a hidden tool cannot be told from an absent one.
+                if has_lone_surrogate([call.name, call.arguments]):
+                    raise Refusal("invalid_arguments", "the arguments hold half of a UTF-16 surrogate pair")
             await step.prepare(call)
             admitting = self._hooks
             try:

@@ -12,9 +12,11 @@ from gatepost.policy.embedded import Embedded
 from gatepost.policy.engine import EngineError, PolicyError, Program
 from gatepost.policy.inline import Inline
 from gatepost.policy.inputs import VARYING
+from gatepost.policy.rego.reduce import overlap
 from gatepost.policy.trimming import Path, read_by, trim, wanted_for
 from gatepost.wire.codec import Json, encode
 from gatepost.wire.jsonrpc import member
+from gatepost.wire.translate import without
 
 MAX_ANSWERS = 512
 MAX_REMEMBERED = 2048  # bytes of a question
@@ -61,9 +63,7 @@ class Memo:
         return f"in the worker: {said}"
 
     def _steady_key(self, document: Json, checked: bool) -> bytes:
-        steady = document.copy()
-        for key in self._left_out:
-            steady.pop(key, None)
+        steady = without(document, self._left_out)
         if not self._reads_claims and member(steady, "caller").get("claims"):
             steady["caller"] = {**steady["caller"], "claims": {}}
         if checked:
@@ -82,4 +82,4 @@ class Memo:
 
 
 def _reads(read: list[Path], *part: str) -> bool:
-    return any(path[: len(part)] == part[: len(path)] for path in read)
+    return any(overlap(path, part) for path in read)
